@@ -1,0 +1,1 @@
+//! The spokewire command line.

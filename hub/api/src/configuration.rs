@@ -1,0 +1,284 @@
+//! The `ProxyConfiguration` resource.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::core::v1::{
+        Affinity, LocalObjectReference, ResourceRequirements, Toleration, TopologySpreadConstraint,
+    },
+    apimachinery::pkg::apis::meta::v1::Condition,
+};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::{
+    Duration,
+    fleet::GatewaySettings,
+    settings::{LogLevel, SpokeSettings},
+    spoke::TlsProfile,
+};
+
+/// The proxy-servers are up to date and available.
+pub const READY: &str = "Ready";
+/// The ConfigMap `ocm-tls-profile` holds the profile in force.
+pub const TLS_PROFILE_VALID: &str = "TLSProfileValid";
+
+/// How the hub runs. There is one, named `default`.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "spokewire.io",
+    version = "v1alpha1",
+    kind = "ProxyConfiguration",
+    status = "ConfigurationStatus"
+)]
+#[kube(category = "spokewire", derive = "PartialEq", doc = "How the hub runs. There is one, named default.")]
+#[serde(rename_all = "camelCase", default)]
+pub struct ConfigurationSpec {
+    pub proxy_server: ProxyServer,
+    /// The image that `spokewire register` installs on spokes.
+    pub agent: Image,
+    /// The port that agents dial.
+    pub tunnel: Exposure,
+    /// The port that callers use.
+    pub gateway: Gateway,
+    pub konnectivity: Konnectivity,
+    pub certificates: Certificates,
+    pub monitoring: Monitoring,
+    pub network_policies: NetworkPolicies,
+    /// Settings for every Spoke that does not set its own.
+    pub spoke_defaults: SpokeSettings,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Image {
+    pub image: Option<String>,
+    pub image_pull_policy: Option<PullPolicy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum PullPolicy {
+    Always,
+    IfNotPresent,
+    Never,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ProxyServer {
+    #[serde(flatten)]
+    pub image: Image,
+    pub image_pull_secrets: Vec<LocalObjectReference>,
+    #[schemars(range(min = 1, max = 100))]
+    pub replicas: i32,
+    pub resources: Option<ResourceRequirements>,
+    pub node_selector: BTreeMap<String, String>,
+    pub tolerations: Vec<Toleration>,
+    pub affinity: Option<Affinity>,
+    /// By default, replicas spread over zones and nodes where they can.
+    pub topology_spread_constraints: Vec<TopologySpreadConstraint>,
+    pub priority_class_name: Option<String>,
+    pub pod_labels: BTreeMap<String, String>,
+    pub pod_annotations: BTreeMap<String, String>,
+    /// How long a stopping replica keeps exec, port-forward and other open requests.
+    pub drain_timeout: Duration,
+    /// How much a replica may hold for readers that have stopped.
+    #[serde(rename = "bufferBudgetMiB")]
+    #[schemars(range(min = 32))]
+    pub buffer_budget_mib: u32,
+    pub log_level: LogLevel,
+}
+
+impl Default for ProxyServer {
+    fn default() -> Self {
+        Self {
+            image: Image::default(),
+            image_pull_secrets: Vec::new(),
+            replicas: 2,
+            resources: None,
+            node_selector: BTreeMap::new(),
+            tolerations: Vec::new(),
+            affinity: None,
+            topology_spread_constraints: Vec::new(),
+            priority_class_name: None,
+            pod_labels: BTreeMap::new(),
+            pod_annotations: BTreeMap::new(),
+            drain_timeout: Duration::seconds(300),
+            buffer_budget_mib: 512,
+            log_level: LogLevel::Info,
+        }
+    }
+}
+
+/// How one port is reached from outside. TLS always passes through to the proxy-server.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Exposure {
+    #[serde(rename = "type")]
+    pub kind: ExposureKind,
+    /// The address to advertise, as HOST or HOST:PORT. By default it is read from the exposing object.
+    pub address: Option<String>,
+    /// Further addresses that reach this port. They go into the certificate, and agents fall back to them.
+    pub extra_addresses: Vec<String>,
+    /// Put on the exposing object.
+    pub annotations: BTreeMap<String, String>,
+    /// For NodePort and LoadBalancer.
+    #[schemars(range(min = 1, max = 65535))]
+    pub node_port: Option<u16>,
+    /// For Ingress.
+    pub ingress_class_name: Option<String>,
+    /// For TLSRoute: the Gateway to attach to.
+    pub parent_ref: Option<ParentRef>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum ExposureKind {
+    #[default]
+    ClusterIP,
+    NodePort,
+    LoadBalancer,
+    Ingress,
+    Route,
+    TLSRoute,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ParentRef {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub section_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Gateway {
+    #[serde(flatten)]
+    pub exposure: Exposure,
+    #[serde(flatten)]
+    pub settings: GatewaySettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Konnectivity {
+    /// Serve konnectivity clients on port 8090.
+    pub enabled: bool,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Certificates {
+    /// Of each certificate from the built-in CA.
+    pub lifetime: Duration,
+    /// Raise this to replace the built-in CAs. Each new root is cross-signed by the old one.
+    pub ca_generation: u32,
+    /// Where the gateway's certificate comes from. The built-in CA by default.
+    pub gateway: Option<CertificateSource>,
+    /// Where the metrics certificate comes from. The built-in CA by default.
+    pub metrics: Option<CertificateSource>,
+}
+
+impl Default for Certificates {
+    fn default() -> Self {
+        Self { lifetime: Duration::days(90), ca_generation: 1, gateway: None, metrics: None }
+    }
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CertificateSource {
+    /// An existing TLS Secret in the hub's namespace.
+    pub secret_name: Option<String>,
+    /// A cert-manager issuer.
+    pub issuer_ref: Option<IssuerRef>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct IssuerRef {
+    pub name: String,
+    pub kind: Option<String>,
+    pub group: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Monitoring {
+    /// How Prometheus finds the metrics.
+    pub agent: MonitoringAgent,
+    /// Put on each monitor and rule.
+    pub labels: BTreeMap<String, String>,
+    /// Serve metrics over plain HTTP on port 9090, with no authentication, in place of port 8443.
+    pub plain_http: bool,
+    /// Export a latency histogram for each spoke.
+    pub per_spoke_histograms: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum MonitoringAgent {
+    #[default]
+    #[serde(rename = "prometheus.io/operator")]
+    Operator,
+    #[serde(rename = "prometheus.io/builtin")]
+    Builtin,
+    #[serde(rename = "none")]
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct NetworkPolicies {
+    pub enabled: bool,
+}
+
+impl Default for NetworkPolicies {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ConfigurationStatus {
+    pub observed_generation: Option<i64>,
+    pub conditions: Vec<Condition>,
+    /// The namespace that the hub runs in.
+    pub namespace: Option<String>,
+    /// Where callers reach the gateway, such as https://hub.example:9092.
+    pub gateway_url: Option<String>,
+    /// The PEM roots that verify the gateway. Absent if the system's roots do.
+    #[serde(rename = "gatewayCA")]
+    pub gateway_ca: Option<String>,
+    /// Where agents dial, as HOST:PORT.
+    pub tunnel_address: Option<String>,
+    /// The accepted central TLS profile.
+    pub tls: Option<AcceptedProfile>,
+    pub spokes: SpokeCounts,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AcceptedProfile {
+    pub profile: TlsProfile,
+    pub hash: String,
+    /// What the ConfigMap asks for but cannot be offered, each with the reason.
+    pub left_out: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SpokeCounts {
+    pub total: u32,
+    pub connected: u32,
+    /// Connected, and enforcing the current settings.
+    pub converged: u32,
+}

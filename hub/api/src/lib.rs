@@ -1,0 +1,14 @@
+//! Spokewire's Kubernetes API types, and the objects that its components share.
+
+pub mod configuration;
+mod duration;
+pub mod enrollment;
+pub mod fleet;
+pub mod names;
+pub mod report;
+pub mod settings;
+pub mod spoke;
+
+pub use configuration::ProxyConfiguration;
+pub use duration::Duration;
+pub use spoke::Spoke;

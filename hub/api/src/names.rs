@@ -1,0 +1,38 @@
+//! The names by which components find each other's objects.
+
+pub const HUB_NAMESPACE: &str = "spokewire-system";
+pub const AGENT_NAMESPACE: &str = "spokewire-agent";
+
+/// The one `ProxyConfiguration`.
+pub const CONFIGURATION: &str = "default";
+
+/// Holds every CA key. Only the manager may read it.
+pub const CA_SECRET: &str = "spokewire-ca";
+pub const TUNNEL_TLS_SECRET: &str = "spokewire-tunnel-tls";
+pub const GATEWAY_TLS_SECRET: &str = "spokewire-gateway-tls";
+pub const METRICS_TLS_SECRET: &str = "spokewire-metrics-tls";
+pub const PEER_TLS_SECRET: &str = "spokewire-peer-tls";
+pub const KONNECTIVITY_TLS_SECRET: &str = "spokewire-konnectivity-tls";
+
+/// The key of a join Secret that holds the token.
+pub const JOIN_TOKEN_KEY: &str = "token";
+
+pub fn join_secret(spoke: &str) -> String {
+    format!("spoke-{spoke}-join")
+}
+
+/// On the proxy-server's pod template.
+pub const TLS_PROFILE_HASH_ANNOTATION: &str = "spokewire.io/tls-profile-hash";
+
+pub const GATEWAY_PORT: u16 = 9092;
+pub const TUNNEL_PORT: u16 = 8091;
+pub const PEER_PORT: u16 = 8093;
+pub const KONNECTIVITY_PORT: u16 = 8090;
+
+/// Whether `name` is an RFC 1123 label, as the name of a Spoke or a namespace must be.
+pub fn is_dns_label(name: &str) -> bool {
+    (1..=63).contains(&name.len())
+        && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
+        && !name.starts_with('-')
+        && !name.ends_with('-')
+}

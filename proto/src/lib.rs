@@ -1,0 +1,20 @@
+//! The wire contract between the hub and its agents. It changes only by addition.
+
+pub mod handshake;
+pub mod http2;
+pub mod stream;
+mod token;
+
+pub use token::{InvalidToken, JoinToken};
+
+/// Messages and gRPC services, generated from the `.proto` files.
+pub mod v1 {
+    tonic::include_proto!("spokewire.v1");
+}
+
+impl v1::SettingsVersion {
+    /// Whether either part is behind `other`.
+    pub fn lags(&self, other: &Self) -> bool {
+        self.fleet_revision < other.fleet_revision || self.spoke_generation < other.spoke_generation
+    }
+}

@@ -1,0 +1,1 @@
+//! What the hub and the agent both run on.
