@@ -16,6 +16,7 @@ use serde_with::skip_serializing_none;
 use crate::{
     Duration,
     fleet::GatewaySettings,
+    rules,
     settings::{LogLevel, SpokeSettings},
     spoke::TlsProfile,
 };
@@ -24,6 +25,14 @@ use crate::{
 pub const READY: &str = "Ready";
 /// The ConfigMap `ocm-tls-profile` holds the profile in force.
 pub const TLS_PROFILE_VALID: &str = "TLSProfileValid";
+/// cluster-proxy's ConfigMap `cluster-proxy-exposed-services` is well formed, or absent.
+pub const EXPOSED_SERVICES_VALID: &str = "ExposedServicesValid";
+/// The tunnel and the gateway each have an address.
+pub const EXPOSED: &str = "Exposed";
+/// Each certificate comes from where the spec says.
+pub const CERTIFICATES_READY: &str = "CertificatesReady";
+/// Prometheus can find the metrics in the way that the spec says.
+pub const MONITORING_READY: &str = "MonitoringReady";
 
 /// How the hub runs. There is one, named `default`.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -36,6 +45,7 @@ pub const TLS_PROFILE_VALID: &str = "TLSProfileValid";
 #[kube(category = "spokewire", derive = "PartialEq", doc = "How the hub runs. There is one, named default.")]
 #[serde(rename_all = "camelCase", default)]
 pub struct ConfigurationSpec {
+    /// The Deployment that holds the tunnels and serves the gateway.
     pub proxy_server: ProxyServer,
     /// The image that `spokewire register` installs on spokes.
     pub agent: Image,
@@ -43,9 +53,13 @@ pub struct ConfigurationSpec {
     pub tunnel: Exposure,
     /// The port that callers use.
     pub gateway: Gateway,
+    /// The port for konnectivity clients.
     pub konnectivity: Konnectivity,
+    /// How the hub's certificates are issued.
     pub certificates: Certificates,
+    /// How metrics are served and found.
     pub monitoring: Monitoring,
+    /// NetworkPolicies for the proxy-servers.
     pub network_policies: NetworkPolicies,
     /// Settings for every Spoke that does not set its own.
     pub spoke_defaults: SpokeSettings,
@@ -55,7 +69,10 @@ pub struct ConfigurationSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Image {
+    /// The image's name, with its tag or digest.
+    #[schemars(regex(pattern = r"^\S*$"))]
     pub image: Option<String>,
+    /// When the image is pulled.
     pub image_pull_policy: Option<PullPolicy>,
 }
 
@@ -72,17 +89,26 @@ pub enum PullPolicy {
 pub struct ProxyServer {
     #[serde(flatten)]
     pub image: Image,
+    /// Secrets in the hub's namespace that hold registry credentials.
     pub image_pull_secrets: Vec<LocalObjectReference>,
+    /// How many proxy-servers run.
     #[schemars(range(min = 1, max = 100))]
     pub replicas: i32,
+    /// Requests and limits. By default, requests of 100m CPU and 128Mi of memory.
     pub resources: Option<ResourceRequirements>,
+    /// Labels that a replica's node must have.
     pub node_selector: BTreeMap<String, String>,
+    /// Taints that replicas tolerate.
     pub tolerations: Vec<Toleration>,
+    /// Where replicas are placed, as in a Pod.
     pub affinity: Option<Affinity>,
     /// By default, replicas spread over zones and nodes where they can.
     pub topology_spread_constraints: Vec<TopologySpreadConstraint>,
+    /// The pods' PriorityClass.
     pub priority_class_name: Option<String>,
+    /// Put on each pod.
     pub pod_labels: BTreeMap<String, String>,
+    /// Put on each pod.
     pub pod_annotations: BTreeMap<String, String>,
     /// How long a stopping replica keeps exec, port-forward and other open requests.
     pub drain_timeout: Duration,
@@ -90,6 +116,7 @@ pub struct ProxyServer {
     #[serde(rename = "bufferBudgetMiB")]
     #[schemars(range(min = 32))]
     pub buffer_budget_mib: u32,
+    /// The proxy-servers' log level.
     pub log_level: LogLevel,
 }
 
@@ -118,12 +145,17 @@ impl Default for ProxyServer {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(extend("x-kubernetes-validations" = rules::exposure()))]
 pub struct Exposure {
+    /// The kind of object that exposes the port.
     #[serde(rename = "type")]
     pub kind: ExposureKind,
     /// The address to advertise, as HOST or HOST:PORT. By default it is read from the exposing object.
+    #[schemars(length(max = 260), extend("x-kubernetes-validations" = rules::address()))]
     pub address: Option<String>,
     /// Further addresses that reach this port. They go into the certificate, and agents fall back to them.
+    #[schemars(length(max = 16), inner(length(max = 260)))]
+    #[schemars(extend("x-kubernetes-validations" = rules::addresses()))]
     pub extra_addresses: Vec<String>,
     /// Put on the exposing object.
     pub annotations: BTreeMap<String, String>,
@@ -151,8 +183,13 @@ pub enum ExposureKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ParentRef {
+    /// The Gateway's name.
+    #[schemars(length(min = 1), regex(pattern = rules::OBJECT_NAME))]
     pub name: String,
+    /// The Gateway's namespace. The hub's by default.
+    #[schemars(regex(pattern = rules::OBJECT_NAME))]
     pub namespace: Option<String>,
+    /// The name of one of its listeners.
     pub section_name: Option<String>,
 }
 
@@ -174,8 +211,9 @@ pub struct Konnectivity {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(extend("x-kubernetes-validations" = rules::certificates()))]
 pub struct Certificates {
-    /// Of each certificate from the built-in CA.
+    /// Of each certificate from the built-in CA, which is renewed half-way through.
     pub lifetime: Duration,
     /// Raise this to replace the built-in CAs. Each new root is cross-signed by the old one.
     pub ca_generation: u32,
@@ -194,8 +232,10 @@ impl Default for Certificates {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = rules::certificate_source()))]
 pub struct CertificateSource {
     /// An existing TLS Secret in the hub's namespace.
+    #[schemars(length(max = 253), regex(pattern = rules::OBJECT_NAME))]
     pub secret_name: Option<String>,
     /// A cert-manager issuer.
     pub issuer_ref: Option<IssuerRef>,
@@ -204,8 +244,12 @@ pub struct CertificateSource {
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct IssuerRef {
+    /// The issuer's name.
+    #[schemars(length(min = 1))]
     pub name: String,
+    /// Issuer by default, or ClusterIssuer.
     pub kind: Option<String>,
+    /// The API group of an external issuer.
     pub group: Option<String>,
 }
 
@@ -236,6 +280,7 @@ pub enum MonitoringAgent {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NetworkPolicies {
+    /// Allow the connections that the proxy-servers make and serve, and deny all others.
     pub enabled: bool,
 }
 
@@ -245,11 +290,14 @@ impl Default for NetworkPolicies {
     }
 }
 
+/// What the manager last saw of the hub.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ConfigurationStatus {
+    /// The generation that this status describes.
     pub observed_generation: Option<i64>,
+    /// Ready, TLSProfileValid, ExposedServicesValid, Exposed, CertificatesReady and MonitoringReady.
     pub conditions: Vec<Condition>,
     /// The namespace that the hub runs in.
     pub namespace: Option<String>,
@@ -262,13 +310,16 @@ pub struct ConfigurationStatus {
     pub tunnel_address: Option<String>,
     /// The accepted central TLS profile.
     pub tls: Option<AcceptedProfile>,
+    /// How many spokes there are, and how they are doing.
     pub spokes: SpokeCounts,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct AcceptedProfile {
+    /// The profile in canonical form.
     pub profile: TlsProfile,
+    /// The hash on the proxy-servers' pod template.
     pub hash: String,
     /// What the ConfigMap asks for but cannot be offered, each with the reason.
     pub left_out: Vec<String>,
@@ -277,7 +328,9 @@ pub struct AcceptedProfile {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SpokeCounts {
+    /// Every Spoke.
     pub total: u32,
+    /// Spokes with a tunnel that carries requests.
     pub connected: u32,
     /// Connected, and enforcing the current settings.
     pub converged: u32,

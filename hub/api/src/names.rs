@@ -14,6 +14,13 @@ pub const METRICS_TLS_SECRET: &str = "spokewire-metrics-tls";
 pub const PEER_TLS_SECRET: &str = "spokewire-peer-tls";
 pub const KONNECTIVITY_TLS_SECRET: &str = "spokewire-konnectivity-tls";
 
+pub const PROXY_SERVER: &str = "spokewire-proxy-server";
+pub const GATEWAY_SERVICE: &str = "spokewire-gateway";
+pub const TUNNEL_SERVICE: &str = "spokewire-tunnel";
+
+/// The Lease that the leading manager holds.
+pub const MANAGER_LEASE: &str = "spokewire-manager";
+
 /// The key of a join Secret that holds the token.
 pub const JOIN_TOKEN_KEY: &str = "token";
 

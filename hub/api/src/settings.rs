@@ -41,8 +41,9 @@ pub struct ExposedService {
     pub service: String,
     /// A port's number or name. Every port by default.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("minimum" = 1, "maximum" = 65535, "pattern" = DNS_LABEL))]
     pub port: Option<IntOrString>,
-    /// Both by default.
+    /// http or https. Both by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protocol: Option<Protocol>,
 }
@@ -90,7 +91,7 @@ pub struct OidcIssuer {
     /// Claims that a token must have, with these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub required_claims: BTreeMap<String, String>,
-    /// RS256 by default.
+    /// The signing algorithms that are accepted. RS256 by default.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub algorithms: Vec<SigningAlgorithm>,
     /// PEM certificates that verify the issuer's TLS. The system's roots by default.

@@ -100,16 +100,20 @@ impl TlsProfile {
     }
 }
 
+/// What the manager last saw of the spoke.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SpokeStatus {
+    /// The generation that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// Registered, Connected and SettingsApplied.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// The version that the agent last reported.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_version: Option<String>,
+    /// The version of the spoke's API server, as last reported.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kubernetes_version: Option<String>,
     /// The TLS that the agent last reported.
@@ -137,8 +141,11 @@ pub struct SpokeTls {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Negotiated {
+    /// The TLS version.
     pub version: String,
+    /// The cipher suite's IANA name.
     pub cipher_suite: String,
+    /// The key-exchange group.
     pub group: String,
 }
 
