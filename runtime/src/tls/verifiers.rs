@@ -1,0 +1,120 @@
+//! The two checks of a peer's certificate that rustls does not have ready.
+
+use std::sync::LazyLock;
+
+use rustls::{
+    CertificateError, DigitallySignedStruct, DistinguishedName, Error, SignatureScheme,
+    client::{
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_cert_signed_by_trust_anchor, verify_server_name,
+    },
+    crypto::{self, WebPkiSupportedAlgorithms, aws_lc_rs},
+    pki_types::{CertificateDer, ServerName, UnixTime},
+    server::{
+        ParsedCertificate,
+        danger::{ClientCertVerified, ClientCertVerifier},
+    },
+};
+use x509_parser::time::ASN1Time;
+
+use super::{Roots, x509};
+
+static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> =
+    LazyLock::new(|| aws_lc_rs::default_provider().signature_verification_algorithms);
+
+/// The methods that make a peer prove that it holds its certificate's key. Both traits have them.
+macro_rules! proof_of_possession {
+    () => {
+        proof_of_possession!(verify_tls12_signature);
+        proof_of_possession!(verify_tls13_signature);
+
+        fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+            ALGORITHMS.supported_schemes()
+        }
+    };
+    ($method:ident) => {
+        fn $method(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer<'_>,
+            signature: &DigitallySignedStruct,
+        ) -> Result<HandshakeSignatureValid, Error> {
+            crypto::$method(message, certificate, signature, &ALGORITHMS)
+        }
+    };
+}
+
+/// Takes any client certificate whose key the client holds. Trust is decided after the handshake.
+#[derive(Debug)]
+pub(super) struct AnyClient {
+    pub mandatory: bool,
+    pub hints: Vec<DistinguishedName>,
+}
+
+impl ClientCertVerifier for AnyClient {
+    fn client_auth_mandatory(&self) -> bool {
+        self.mandatory
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &self.hints
+    }
+
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        Ok(ClientCertVerified::assertion())
+    }
+
+    proof_of_possession!();
+}
+
+/// Takes a server whose chain leads to a root, or whose own certificate is one.
+///
+/// `openssl req -x509` marks a self-signed certificate as a CA. Go and OpenSSL accept that from a server
+/// when it is trusted as it stands, so Services use it, but webpki does not.
+#[derive(Debug)]
+pub(super) struct TrustedServer(pub Roots);
+
+impl ServerCertVerifier for TrustedServer {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let parsed = ParsedCertificate::try_from(own)?;
+        if self.0.contains(own) {
+            check_validity(own, now)?;
+        } else {
+            verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                &self.0.store(),
+                intermediates,
+                now,
+                ALGORITHMS.all,
+            )?;
+        }
+        verify_server_name(&parsed, name)?;
+        Ok(ServerCertVerified::assertion())
+    }
+
+    proof_of_possession!();
+}
+
+fn check_validity(certificate: &CertificateDer<'_>, now: UnixTime) -> Result<(), CertificateError> {
+    let certificate = x509::parse(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    let seconds = |time: ASN1Time| u64::try_from(time.timestamp()).unwrap_or(0);
+    if now.as_secs() < seconds(certificate.validity().not_before) {
+        Err(CertificateError::NotValidYet)
+    } else if now.as_secs() > seconds(certificate.validity().not_after) {
+        Err(CertificateError::Expired)
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! Proves a profile with handshakes in memory. rustls builds configurations that can never finish one.
+
+use std::sync::{Arc, LazyLock};
+
+use rustls::{ClientConfig, ClientConnection, Connection, ServerConfig, ServerConnection};
+
+use super::{
+    ClientAuth, Credentials, Error, InvalidProfile, Profile, Roots, Version,
+    algorithms::{TLS12_SUITES, TLS13_SUITES},
+};
+
+const NAME: &str = "localhost";
+
+impl Profile {
+    /// Checks that each version it allows can be negotiated with a server that has ECDSA and RSA keys.
+    pub fn verify(&self) -> Result<(), InvalidProfile> {
+        static SERVER: LazyLock<Result<Credentials, Error>> =
+            LazyLock::new(|| Credentials::self_signed([NAME]));
+        for (version, suites) in [(Version::Tls13, TLS13_SUITES), (Version::Tls12, TLS12_SUITES)] {
+            let failed = |error: &Error| InvalidProfile::Handshake { version, cause: error.to_string() };
+            let client = Self { suites: self.suites & suites, groups: self.groups };
+            if !client.suites.is_empty() {
+                self.serve_once(SERVER.as_ref().map_err(failed)?, &client).map_err(|error| failed(&error))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn serve_once(&self, credentials: &Credentials, client: &Self) -> Result<(), Error> {
+        let roots = Roots::from_der(credentials.chains().flat_map(|chain| chain.cert.clone()));
+        let server = self.server_config(credentials, ClientAuth::None, &[])?;
+        handshake(client.client_config(&roots, None, &[])?, server)?;
+        Ok(())
+    }
+}
+
+/// The server's side of a finished handshake with `localhost`.
+pub(super) fn handshake(
+    client: Arc<ClientConfig>,
+    server: Arc<ServerConfig>,
+) -> Result<Connection, rustls::Error> {
+    let name = NAME.try_into().map_err(|_| rustls::Error::UnsupportedNameType)?;
+    let mut client = Connection::from(ClientConnection::new(client, name)?);
+    let mut server = Connection::from(ServerConnection::new(server)?);
+    while client.is_handshaking() || server.is_handshaking() {
+        if deliver(&mut client, &mut server)? + deliver(&mut server, &mut client)? == 0 {
+            return Err(rustls::Error::HandshakeNotComplete);
+        }
+    }
+    Ok(server)
+}
+
+fn deliver(from: &mut Connection, to: &mut Connection) -> Result<usize, rustls::Error> {
+    let broken = |error: std::io::Error| rustls::Error::General(error.to_string());
+    let mut flight = Vec::new();
+    while from.wants_write() {
+        from.write_tls(&mut flight).map_err(broken)?;
+    }
+    let mut unread = flight.as_slice();
+    while !unread.is_empty() {
+        to.read_tls(&mut unread).map_err(broken)?;
+        to.process_new_packets()?;
+    }
+    Ok(flight.len())
+}
