@@ -1,0 +1,42 @@
+//! Writes the charts' generated files: the CRDs, the values schemas, and the templates that both share.
+
+mod schema;
+
+use std::{fs, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+#[derive(Parser)]
+struct Options {
+    /// The folder that holds the charts.
+    charts: PathBuf,
+    /// Write nothing, and fail if a file is out of date.
+    #[arg(long)]
+    check: bool,
+}
+
+fn main() -> Result<()> {
+    let Options { charts, check } = Options::parse();
+    let shared = charts.join("spokewire-hub/templates/_shared.tpl");
+    let shared = fs::read_to_string(&shared).with_context(|| format!("cannot read {}", shared.display()))?;
+    let mut files = vec![
+        ("spokewire-hub/values.schema.json".to_owned(), schema::hub()?),
+        ("spokewire-agent/values.schema.json".to_owned(), schema::agent()?),
+        ("spokewire-agent/templates/_shared.tpl".to_owned(), shared),
+    ];
+    for crd in spokewire_api::crds() {
+        let text = format!("# Written by `make generate`.\n{}", serde_saphyr::to_string(&crd)?);
+        files.push((format!("spokewire-hub/crds/{}.yaml", crd.spec.names.plural), text));
+    }
+    for (name, text) in files {
+        let path = charts.join(name);
+        // Rewriting a current file would rebuild the command line, which embeds the charts.
+        if fs::read_to_string(&path).is_ok_and(|current| current == text) {
+            continue;
+        }
+        ensure!(!check, "{} is out of date; run `make generate`", path.display());
+        fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
