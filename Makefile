@@ -1,0 +1,46 @@
+CARGO ?= cargo
+BIN := $(or $(CARGO_TARGET_DIR),target)
+CHARTS := deploy/charts
+# Features are unified over the packages that a command names. Naming all of them every time keeps one
+# command from rebuilding another's dependencies.
+ALL := --locked --workspace
+
+.PHONY: help build build-tests demo test test-pods images bench generate lint
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+build: ## Build the programs into target/debug
+	$(CARGO) build $(ALL) --bins
+
+# The tests run the programs. Built together, the programs get the tests' features too.
+build-tests:
+	$(CARGO) build $(ALL) --bins --tests
+
+demo: build ## Run a hub and spokes on this machine, with no root and no containers
+	@exec $(BIN)/debug/spokewire demo $(ARGS)
+
+test: build-tests ## Run the unit and end-to-end tests; ARGS=NAME picks some
+	$(CARGO) test $(ALL) $(ARGS)
+
+test-pods: ## Build the images and test them on real pods; see tests/rig/README.md
+	$(CARGO) build $(ALL) --bins --test pods
+	tests/rig/run $(CARGO) test $(ALL) --test pods $(ARGS)
+
+images: ## Build both images; REGISTRY, TAG and ENGINE override the defaults
+	deploy/build-images
+
+bench: ## Measure a release build beside direct access and an HAProxy chain
+	$(CARGO) build $(ALL) --release
+	$(BIN)/release/spokewire-bench $(ARGS)
+
+generate: build ## Write the CRDs and the charts' values schemas
+	$(BIN)/debug/spokewire-generate $(CHARTS)
+
+lint: build-tests ## Check formatting, lints, generated files, scripts and charts; needs shellcheck and helm
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy $(ALL) --all-targets -- -D warnings
+	$(CARGO) clippy $(ALL) --test pods -- -D warnings
+	$(BIN)/debug/spokewire-generate --check $(CHARTS)
+	git grep -zl --untracked -E '^#!/.*sh$$|^# shellcheck shell=' -- ':!*.md' ':!*.rs' | xargs -0 shellcheck -x
+	helm lint --strict $(CHARTS)/*
