@@ -1,6 +1,11 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=spokewire");
     let descriptors = protox::compile(["spokewire/tunnel.proto", "spokewire/peer.proto"], ["."])?;
-    tonic_prost_build::configure().build_transport(false).compile_fds(descriptors)?;
+    tonic_prost_build::configure()
+        .build_transport(false)
+        // Each tunnel has a queue of these, which is as large as the largest kind.
+        .boxed(".spokewire.v1.HubMessage.kind.settings")
+        .boxed(".spokewire.v1.AgentMessage.kind.status")
+        .compile_fds(descriptors)?;
     Ok(())
 }

@@ -1,0 +1,162 @@
+//! The upkeep that both ends of a link do each time they have polled h2: flushing, sweeping, choosing
+//! the window, and noticing that the other end is gone.
+
+use std::{
+    io,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use h2::{Ping, PingPong};
+use spokewire_proto::http2::{self, SILENCE_LIMIT};
+use tokio::time::{Instant, Sleep};
+
+use super::budget::Ledger;
+use crate::net::Cork;
+
+/// A sweep visits every stream, so it waits for this much to have arrived, and more with many streams.
+const SWEEP_BYTES: usize = 256 * 1024;
+const SWEEP_BYTES_PER_STREAM: usize = 512;
+/// How often a link that holds unread bytes is swept although nothing arrives.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
+const NEVER: Duration = Duration::from_secs(86_400);
+
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error(transparent)]
+    Http2(#[from] h2::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("nothing arrived for {} s", SILENCE_LIMIT.as_secs())]
+    Silent,
+}
+
+/// How one end watches the other.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Vigil {
+    /// Pings, and gives up after a silence.
+    Pings,
+    /// Is pinged, and gives up after a silence.
+    Listens,
+    /// Waits for ever: a suspended `kubectl` answers nothing, yet is not gone.
+    Patient,
+}
+
+pub(super) struct Driver {
+    cork: Cork,
+    pub ledger: Arc<Ledger>,
+    vigil: Vigil,
+    pings: Option<PingPong>,
+    ping_sent: Option<Instant>,
+    next_ping: Instant,
+    /// The last one measured, in nanoseconds.
+    pub round_trip: Arc<AtomicU64>,
+    /// Later samples include time spent in queues, which a wider window would only add to.
+    shortest_round_trip: Option<Duration>,
+    window: u32,
+    last_read: Instant,
+    last_sweep: Instant,
+    unswept: usize,
+    timer: Pin<Box<Sleep>>,
+}
+
+impl Driver {
+    pub fn new(cork: Cork, ledger: Arc<Ledger>, pings: Option<PingPong>, vigil: Vigil) -> Self {
+        let now = Instant::now();
+        Self {
+            cork,
+            ledger,
+            vigil,
+            pings,
+            ping_sent: None,
+            next_ping: now,
+            round_trip: Arc::default(),
+            shortest_round_trip: None,
+            window: http2::wide_window(Duration::ZERO),
+            last_read: now,
+            last_sweep: now,
+            unswept: 0,
+            timer: Box::pin(tokio::time::sleep_until(now)),
+        }
+    }
+
+    /// `set_window` may refuse while an earlier change awaits its acknowledgement.
+    pub fn upkeep(
+        &mut self,
+        cx: &mut Context<'_>,
+        set_window: impl FnOnce(u32) -> Result<(), h2::Error>,
+    ) -> Result<(), LinkError> {
+        if let Poll::Ready(Err(error)) = self.cork.poll_uncork(cx) {
+            return Err(error.into());
+        }
+        let now = Instant::now();
+        let read = self.cork.take_bytes_read();
+        if read > 0 {
+            self.last_read = now;
+            self.unswept += read;
+        } else if self.vigil != Vigil::Patient && now - self.last_read >= SILENCE_LIMIT {
+            return Err(LinkError::Silent);
+        }
+        self.ping(cx, now)?;
+        self.sweep(now);
+        let window = self.ledger.window(self.shortest_round_trip.unwrap_or_default());
+        if window != self.window && set_window(window).is_ok() {
+            self.window = window;
+            cx.waker().wake_by_ref();
+        }
+        self.set_timer(cx, now);
+        Ok(())
+    }
+
+    fn ping(&mut self, cx: &mut Context<'_>, now: Instant) -> Result<(), h2::Error> {
+        let Some(pings) = &mut self.pings else { return Ok(()) };
+        if self.ping_sent.is_none() && now >= self.next_ping {
+            pings.send_ping(Ping::opaque())?;
+            self.ping_sent = Some(now);
+            self.next_ping = now + if self.vigil == Vigil::Pings { http2::PING_INTERVAL } else { NEVER };
+            cx.waker().wake_by_ref();
+        }
+        if let Some(sent) = self.ping_sent
+            && pings.poll_pong(cx)?.is_ready()
+        {
+            let round_trip = now - sent;
+            self.ping_sent = None;
+            self.round_trip.store(round_trip.as_nanos() as u64, Relaxed);
+            self.shortest_round_trip =
+                Some(self.shortest_round_trip.map_or(round_trip, |old| old.min(round_trip)));
+        }
+        Ok(())
+    }
+
+    fn sweep(&mut self, now: Instant) {
+        let due = now - self.last_sweep >= SWEEP_INTERVAL && (self.unswept > 0 || self.ledger.held() > 0);
+        if due
+            || self.unswept >= SWEEP_BYTES
+                && self.unswept >= self.ledger.streams.lock().capacity() * SWEEP_BYTES_PER_STREAM
+        {
+            self.ledger.sweep(now);
+            (self.last_sweep, self.unswept) = (now, 0);
+        }
+    }
+
+    fn set_timer(&mut self, cx: &mut Context<'_>, now: Instant) {
+        let next = [
+            (self.ledger.held() > 0).then(|| self.last_sweep + SWEEP_INTERVAL),
+            self.ping_sent.is_none().then_some(self.next_ping),
+            (self.vigil != Vigil::Patient).then(|| self.last_read + SILENCE_LIMIT),
+        ];
+        let next = next.into_iter().flatten().min().unwrap_or(now + NEVER);
+        // A timer that fires early costs one idle poll, which is less than moving it on every read.
+        if self.timer.is_elapsed() || next < self.timer.deadline() {
+            self.timer.as_mut().reset(next);
+        }
+        if self.timer.as_mut().poll(cx).is_ready() {
+            cx.waker().wake_by_ref();
+        }
+    }
+}

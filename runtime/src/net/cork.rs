@@ -1,0 +1,106 @@
+//! Gathers small writes. h2 flushes after each DATA frame, which would cost a TLS record and a
+//! system call for every reply. Here its flushes do nothing, and whoever polls h2 flushes afterwards.
+
+use std::{
+    io::{self, IoSlice},
+    mem,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::{Buf, BytesMut};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::Tls;
+
+/// A write that would take the gathered bytes past this goes out at once, uncopied.
+const GATHER_LIMIT: usize = 48 * 1024;
+
+/// One clone goes to h2 and one stays with its driver. Both are used by the same task.
+#[derive(Clone)]
+pub struct Cork(Arc<Mutex<State>>);
+
+struct State {
+    io: Tls,
+    gathered: BytesMut,
+    bytes_read: usize,
+}
+
+impl Cork {
+    pub fn new(mut io: Tls) -> Self {
+        io.never_stalls();
+        Self(Arc::new(Mutex::new(State { io, gathered: BytesMut::new(), bytes_read: 0 })))
+    }
+
+    /// The real flush.
+    pub fn poll_uncork(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let state = &mut *self.0.lock();
+        while !state.gathered.is_empty() {
+            let written = ready!(Pin::new(&mut state.io).poll_write(cx, &state.gathered))?;
+            state.gathered.advance(written);
+        }
+        state.gathered = BytesMut::new();
+        Pin::new(&mut state.io).poll_flush(cx)
+    }
+
+    /// How much was read since the last call.
+    pub fn take_bytes_read(&self) -> usize {
+        mem::take(&mut self.0.lock().bytes_read)
+    }
+}
+
+impl AsyncRead for Cork {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let state = &mut *self.0.lock();
+        let before = buf.remaining();
+        ready!(Pin::new(&mut state.io).poll_read(cx, buf))?;
+        state.bytes_read += before - buf.remaining();
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Cork {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let State { io, gathered, .. } = &mut *self.0.lock();
+        let length: usize = bufs.iter().map(|buf| buf.len()).sum();
+        if gathered.len() + length <= GATHER_LIMIT {
+            if gathered.capacity() == 0 {
+                gathered.reserve(8 * 1024);
+            }
+            bufs.iter().for_each(|buf| gathered.extend_from_slice(buf));
+            return Poll::Ready(Ok(length));
+        }
+        loop {
+            let all: Vec<_> = [IoSlice::new(gathered)].into_iter().chain(bufs.iter().copied()).collect();
+            let written = ready!(Pin::new(&mut *io).poll_write_vectored(cx, &all))?;
+            let of_gathered = written.min(gathered.len());
+            gathered.advance(of_gathered);
+            if written > of_gathered {
+                return Poll::Ready(Ok(written - of_gathered));
+            }
+        }
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.poll_uncork(cx))?;
+        Pin::new(&mut self.0.lock().io).poll_shutdown(cx)
+    }
+}
