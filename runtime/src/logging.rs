@@ -50,3 +50,19 @@ impl LogLevel {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_level_shows_dependencies_or_hides_the_audit() {
+        for dependency in ["kube_client::client", "hyper::proto", "h2::codec", "rustls", "tower_http::trace"]
+        {
+            assert!(!targets(Level::TRACE).would_enable(dependency, &Level::WARN), "{dependency}");
+        }
+        assert!(targets(Level::DEBUG).would_enable(module_path!(), &Level::DEBUG));
+        assert!(!targets(Level::WARN).would_enable(module_path!(), &Level::INFO));
+        assert!(targets(Level::ERROR).would_enable(AUDIT, &Level::INFO));
+    }
+}

@@ -40,3 +40,36 @@ pub async fn serve_plain(listener: TcpListener, router: Router) {
         );
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn readiness_names_its_blockers_and_health_ignores_them() {
+        let (readiness, shutdown) = (Readiness::default(), Shutdown::default());
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(serve_plain(listener, router(readiness.clone(), shutdown.clone())));
+        let get = async |path: &str| {
+            let (mut socket, mut answer) =
+                (tokio::net::TcpStream::connect(address).await.unwrap(), String::new());
+            socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+            socket.read_to_string(&mut answer).await.unwrap();
+            format!("{} {}", &answer[9..12], answer.lines().last().unwrap())
+        };
+
+        let (spokes, certificates) = (readiness.blocker("spokes"), readiness.blocker("certificates"));
+        assert_eq!(get("/readyz").await, "503 waiting for: certificates, spokes");
+        assert_eq!(get("/healthz").await, "200 ok");
+        drop(certificates);
+        assert_eq!(get("/readyz").await, "503 waiting for: spokes");
+        drop(spokes);
+        assert_eq!(get("/readyz").await, "200 ok");
+        shutdown.request();
+        assert_eq!(get("/readyz").await, "503 draining");
+        assert_eq!(get("/healthz").await, "200 ok");
+    }
+}

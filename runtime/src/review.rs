@@ -1,6 +1,8 @@
 //! Asks the API server who a caller is and what it may do, and remembers the answers briefly.
 
 mod cache;
+#[cfg(test)]
+mod tests;
 mod user;
 
 use std::{sync::Arc, time::Duration};

@@ -8,6 +8,8 @@ mod negotiated;
 mod parse;
 mod profile;
 mod roots;
+#[cfg(test)]
+mod tests;
 mod verifiers;
 mod verify;
 mod x509;

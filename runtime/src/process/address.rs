@@ -73,3 +73,27 @@ impl fmt::Display for ListenAddress {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_read_back_and_others_are_refused() {
+        for text in [":8080", "127.0.0.1:0", "[::1]:443"] {
+            assert_eq!(text.parse::<ListenAddress>().unwrap().to_string(), text);
+        }
+        for text in ["", "8080", ":", ":65536", "localhost:80", "::1:80", "http://127.0.0.1:80"] {
+            assert!(text.parse::<ListenAddress>().is_err(), "{text}");
+        }
+    }
+
+    #[tokio::test]
+    async fn every_interface_includes_ipv4_and_a_taken_port_is_named() {
+        let listener = ListenAddress { ip: None, port: 0 }.bind().unwrap();
+        let port = listener.local_addr().unwrap().port();
+        tokio::net::TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.unwrap();
+        let error = ListenAddress { ip: None, port }.bind().unwrap_err();
+        assert!(error.to_string().starts_with(&format!("cannot listen on :{port}: ")), "{error}");
+    }
+}

@@ -16,14 +16,20 @@ impl Profile {
     pub fn verify(&self) -> Result<(), InvalidProfile> {
         static SERVER: LazyLock<Result<Credentials, Error>> =
             LazyLock::new(|| Credentials::self_signed([NAME]));
-        for (version, suites) in [(Version::Tls13, TLS13_SUITES), (Version::Tls12, TLS12_SUITES)] {
+        for version in [Version::Tls13, Version::Tls12] {
             let failed = |error: &Error| InvalidProfile::Handshake { version, cause: error.to_string() };
-            let client = Self { suites: self.suites & suites, groups: self.groups };
+            let client = self.only(version);
             if !client.suites.is_empty() {
                 self.serve_once(SERVER.as_ref().map_err(failed)?, &client).map_err(|error| failed(&error))?;
             }
         }
         Ok(())
+    }
+
+    /// For a client that speaks one version. It may allow nothing, or no TLS 1.3, so it is not public.
+    pub(super) fn only(&self, version: Version) -> Self {
+        let suites = if version == Version::Tls13 { TLS13_SUITES } else { TLS12_SUITES };
+        Self { suites: self.suites & suites, groups: self.groups }
     }
 
     fn serve_once(&self, credentials: &Credentials, client: &Self) -> Result<(), Error> {
