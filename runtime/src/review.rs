@@ -80,7 +80,7 @@ impl Reviewer {
         }
     }
 
-    pub fn register(&self, registry: &mut Registry) {
+    pub(crate) fn register(&self, registry: &mut Registry) {
         registry.register("reviews", "Reviews that the cache could not answer", self.outcomes.clone());
     }
 
