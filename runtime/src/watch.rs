@@ -1,5 +1,8 @@
 //! Watches that never give up.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
     fmt::Debug,
     pin::pin,
