@@ -1,1 +1,31 @@
 //! End-to-end tests, their rig and the benchmark.
+//!
+//! Tests run the real programs against real API servers. Most use [`fleet`] or [`Hub::shared`]; one that
+//! changes hub-wide state or stops a hub process takes [`Hub::builder`]. Helpers panic when they fail, and any
+//! panic prints the end of the logs of that test's processes. Set `SPOKEWIRE_TEST_LOGS` to a folder to keep
+//! the whole logs.
+
+mod caller;
+mod cluster;
+mod hub;
+mod load;
+mod relay;
+mod report;
+mod run;
+mod spoke;
+mod upstream;
+mod user;
+mod world;
+
+pub use caller::{Caller, Connection, Reply};
+pub use cluster::Cluster;
+pub use hub::{Hub, HubBuilder};
+pub use load::{Load, Tally};
+pub use relay::Relay;
+pub use report::{Must, assert_has, eventually, logged, show_on_failure, within};
+pub use run::{Output, Run, Running};
+pub use spoke::{Fleet, SpokeBuilder, TestSpoke, fleet};
+pub use spokewire_cli::rig::{Authority, Component, Credential, Port, ProxyServer, Signal};
+pub use upstream::Upstream;
+pub use user::User;
+pub use world::{scratch_file, scratch_folder, unique};

@@ -1,0 +1,3 @@
+//! The end-to-end tests. They are one program, so that they can share API servers.
+
+mod rig;
