@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{hub, output};
+use crate::{demo, hub, kubeconfig, output, register, status, unregister};
 
 /// Reach and govern a fleet of Kubernetes clusters from one hub
 #[derive(Parser)]
@@ -17,16 +17,37 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Add spokes, and install or print the command for their agents
+    #[command(after_help = register::EXAMPLES)]
+    Register(register::Args),
+    /// Remove spokes, which cuts their tunnels and revokes their keys
+    Unregister(unregister::Args),
+    /// Print a kubeconfig that reaches spokes through the hub, as you
+    #[command(after_help = kubeconfig::EXAMPLES)]
+    Kubeconfig(kubeconfig::Args),
+    /// Show the hub and the state of each spoke
+    Status(status::Args),
     /// Show or change the TLS profile
     #[command(subcommand)]
     Tls(crate::tls::Command),
+    /// Run a hub and spokes on this machine, with no root and no containers
+    Demo(demo::Args),
     /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Cli {
     pub async fn run(self) -> Result<()> {
         match self.command {
+            Command::Register(args) => args.run(&self.hub).await,
+            Command::Unregister(args) => args.run(&self.hub).await,
+            Command::Kubeconfig(args) => args.run(&self.hub).await,
+            Command::Status(args) => args.run(&self.hub).await,
+            Command::Demo(args) => args.run().await,
             Command::Tls(command) => command.run(&self.hub).await,
             Command::Completions { shell } => completions(shell),
         }

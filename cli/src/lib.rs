@@ -1,13 +1,21 @@
 //! The `spokewire` command line, and the local rig that its demo shares with the tests.
 
+mod account;
 pub mod chart;
 pub mod command;
+mod demo;
 pub mod enrollment;
 pub mod gateway;
 pub mod hub;
+mod kubeconfig;
 pub mod output;
+mod register;
+mod release;
 pub mod rig;
 pub mod serve;
+mod status;
+mod summary;
 pub mod tls;
 pub mod tools;
+mod unregister;
 pub mod wait;

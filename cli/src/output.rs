@@ -5,6 +5,7 @@ mod table;
 use std::{
     fmt::{self, Display, Write as _},
     io::{self, Write},
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -133,12 +134,18 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// The time since `then`, in one unit.
 pub fn age(then: Timestamp) -> String {
-    match (Timestamp::now().as_second() - then.as_second()).max(0) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7_200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
+    roughly(then.duration_until(Timestamp::now()).try_into().unwrap_or_default())
+}
+
+/// Rounded to one unit.
+pub fn roughly(duration: Duration) -> String {
+    let (size, unit) = match duration.as_secs() {
+        ..120 => (1, 's'),
+        120..7_200 => (60, 'm'),
+        7_200..172_800 => (3_600, 'h'),
+        _ => (86_400, 'd'),
+    };
+    format!("{}{unit}", (duration.as_secs() + size / 2) / size)
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! `spokewire tls`: the fleet's TLS profile.
 
 mod change;
-mod compliance;
+pub(crate) mod compliance;
 mod progress;
 mod set;
 mod show;

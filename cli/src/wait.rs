@@ -28,3 +28,13 @@ where
     }
     anyhow::bail!("gave up after {} waiting for {what}: {state}", humantime::format_duration(limit))
 }
+
+/// Reads a flag's value, such as `90s` or `1h30m`.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(10 * 366 * 86_400);
+    let parsed = humantime::parse_duration(text.trim()).ok();
+    let sensible = parsed.filter(|duration| !duration.is_zero() && *duration <= LONGEST);
+    sensible.ok_or_else(|| {
+        "write a time with its unit, such as 90s, 5m or 7d: above zero, and at most 10 years".to_owned()
+    })
+}

@@ -1,17 +1,13 @@
-use std::{fs, path::PathBuf, sync::Arc};
+use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
-use k8s_openapi::api::{
-    authentication::v1::{TokenRequest, TokenRequestSpec},
-    core::v1::ServiceAccount,
-};
-use kube::{Api, Client, Config, api::PostParams, config::Kubeconfig};
+use kube::{Api, Client, Config, config::Kubeconfig};
 use rcgen::KeyPair;
 use serde_json::{Value, json};
 
 use super::{Authority, Port, Process, Rig, write_private};
-use crate::{output::Format, tools::Tool};
+use crate::{account, output::Format, tools::Tool};
 
 const SERVICE_NAMES: &[&str] = &["kubernetes", "kubernetes.default", "kubernetes.default.svc", "10.96.0.1"];
 
@@ -91,12 +87,8 @@ impl Cluster {
     }
 
     pub async fn account_token(&self, namespace: &str, account: &str) -> Result<String> {
-        let spec = TokenRequestSpec { expiration_seconds: Some(365 * 86_400), ..Default::default() };
-        let request = TokenRequest { spec, ..Default::default() };
-        let accounts = Api::<ServiceAccount>::namespaced(self.connect()?, namespace);
-        let issued = accounts.create_token_request(account, &PostParams::default(), &request).await?;
-        let token: Option<String> = issued.status.and_then(|status| status.token.into());
-        token.context("the API server issued no token")
+        let accounts = Api::namespaced(self.connect()?, namespace);
+        Ok(account::token(&accounts, account, Duration::from_secs(365 * 86_400)).await?.token)
     }
 
     /// Writes a kubeconfig with the rights that a pod of this ServiceAccount would have.
