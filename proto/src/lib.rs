@@ -12,6 +12,11 @@ pub mod v1 {
     tonic::include_proto!("spokewire.v1");
 }
 
+/// The protocol of konnectivity's clients.
+pub mod konnectivity {
+    tonic::include_proto!("_");
+}
+
 impl v1::SettingsVersion {
     /// Whether either part is behind `other`.
     pub fn lags(&self, other: &Self) -> bool {

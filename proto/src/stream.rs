@@ -62,8 +62,9 @@ impl Kind {
 }
 
 impl Caller {
-    pub fn to_header(&self) -> HeaderValue {
-        HeaderValue::try_from(BASE64_STANDARD_NO_PAD.encode(self.encode_to_vec())).expect("base64 is ASCII")
+    pub fn header(user: &str, groups: &[String]) -> HeaderValue {
+        let bytes = Self { user: user.to_owned(), groups: groups.to_vec() }.encode_to_vec();
+        HeaderValue::try_from(BASE64_STANDARD_NO_PAD.encode(bytes)).expect("base64 is ASCII")
     }
 
     pub fn from_header(value: &HeaderValue) -> Option<Self> {

@@ -6,8 +6,12 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures::{
+    FutureExt, TryFutureExt, TryStreamExt,
+    future::{self, BoxFuture},
+};
 use http_body::{Frame, SizeHint};
-use http_body_util::{BodyExt, Empty, Full, combinators::UnsyncBoxBody};
+use http_body_util::{BodyExt, Empty, Full, Limited, combinators::UnsyncBoxBody};
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Body = UnsyncBoxBody<Bytes, BoxError>;
@@ -22,6 +26,15 @@ pub fn full(bytes: impl Into<Bytes>) -> Body {
 
 pub fn boxed(body: impl http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static) -> Body {
     if body.is_end_stream() { empty() } else { Body::new(body.map_err(Into::into)) }
+}
+
+/// Reads a whole body. It copies each chunk, since one that is kept holds its stream's window.
+pub fn collect(body: Body, limit: usize) -> BoxFuture<'static, Result<Bytes, BoxError>> {
+    let append = |mut all: Vec<u8>, chunk: Bytes| {
+        all.extend_from_slice(&chunk);
+        future::ok(all)
+    };
+    Limited::new(body, limit).into_data_stream().try_fold(Vec::new(), append).map_ok(Bytes::from).boxed()
 }
 
 /// Tells `observer` the size of each chunk, and keeps it, with all that it holds, as long as the body.

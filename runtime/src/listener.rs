@@ -1,8 +1,10 @@
 //! The accept loop of every TLS port, and HTTP on top of it.
 
 use std::{
+    fmt::Display,
+    future::poll_fn,
     net::SocketAddr,
-    pin::pin,
+    pin::Pin,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
@@ -10,11 +12,10 @@ use std::{
     time::Duration,
 };
 
-use futures::FutureExt;
+use futures::{FutureExt, future::BoxFuture};
 use http::{Request, Response};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use rustls::ServerConfig;
 use spokewire_proto::http2::Limits;
 use tokio::{net::TcpListener, sync::watch};
 
@@ -22,7 +23,7 @@ use crate::{
     body::{self, Body},
     link::{self, Budget},
     net::{self, Io, Tls},
-    tls::{Handshakes, Offer},
+    tls::{Handshakes, Offer, ServerConfig},
 };
 
 /// How long a connection may stay without authenticating.
@@ -174,37 +175,36 @@ impl Port {
 }
 
 /// Serves HTTP/2 or HTTP/1.1, as ALPN chose. Once `closing` ends, it finishes what is open and returns.
-pub async fn serve_http<F>(
+pub fn serve_http<'a, F>(
     io: Tls,
     header_bytes: u32,
-    budget: &Budget,
-    closing: impl Future<Output = ()>,
-    handler: impl Fn(Request<Body>) -> F,
-) where
+    budget: &'a Budget,
+    closing: impl Future<Output = ()> + Send + 'a,
+    handler: impl Fn(Request<Body>) -> F + Send + Sync + 'a,
+) -> BoxFuture<'a, ()>
+where
     F: Future<Output = Response<Body>> + Send + 'static,
 {
-    let outcome: Result<(), body::BoxError> = if io.alpn() == Some(b"h2") {
-        link::serve(io, Limits::public(header_bytes), budget, closing, handler).await.map_err(Into::into)
-    } else {
-        let service = service_fn(|request: Request<Incoming>| {
-            handler(request.map(body::boxed)).never_error()
-        });
-        let connection = http1::Builder::new()
-            .max_buf_size(header_bytes as usize)
-            .max_headers(MAX_HEADER_LINES)
-            .serve_connection(TokioIo::new(io), service)
-            .with_upgrades();
-        let mut connection = pin!(connection);
-        tokio::select! {
-            biased;
-            outcome = &mut connection => outcome.map_err(Into::into),
-            () = closing => {
-                connection.as_mut().graceful_shutdown();
-                connection.await.map_err(Into::into)
-            }
+    fn log(outcome: Result<(), impl Display>) {
+        if let Err(error) = outcome {
+            tracing::debug!(%error, "an HTTP connection failed");
         }
-    };
-    if let Err(error) = outcome {
-        tracing::debug!(%error, "an HTTP connection failed");
     }
+    if io.alpn() == Some(b"h2") {
+        return link::serve(io, Limits::public(header_bytes), budget, closing, handler).map(log).boxed();
+    }
+    let service =
+        service_fn(move |request: Request<Incoming>| handler(request.map(body::boxed)).never_error());
+    let mut connection = http1::Builder::new()
+        .max_buf_size(header_bytes as usize)
+        .max_headers(MAX_HEADER_LINES)
+        .serve_connection(TokioIo::new(io), service)
+        .with_upgrades();
+    let mut closing = Box::pin(closing.fuse());
+    Box::pin(poll_fn(move |cx| {
+        if closing.poll_unpin(cx).is_ready() {
+            Pin::new(&mut connection).graceful_shutdown();
+        }
+        connection.poll_unpin(cx).map(log)
+    }))
 }

@@ -15,7 +15,7 @@ pub(crate) use cork::Cork;
 use hyper_util::client::legacy::connect::HttpConnector;
 use read_ahead::ReadAhead;
 use rustls::{
-    ClientConfig, ServerConfig,
+    ClientConfig,
     pki_types::{CertificateDer, ServerName},
     server::Acceptor,
 };
@@ -28,7 +28,10 @@ use tokio_rustls::{LazyConfigAcceptor, TlsConnector, TlsStream};
 
 use tower::ServiceExt;
 
-use crate::{body::BoxError, tls::{Negotiated, Offer}};
+use crate::{
+    body::BoxError,
+    tls::{Negotiated, Offer, ServerConfig},
+};
 
 /// The most that one write hands to the kernel: a whole HTTP/2 frame, with room for what precedes it.
 const WRITE_LIMIT: usize = 320 * 1024;
@@ -66,6 +69,7 @@ impl Tls {
     pub async fn accept(io: impl Io, config: Arc<ServerConfig>) -> io::Result<(Self, Offer)> {
         let start = LazyConfigAcceptor::new(Acceptor::default(), ReadAhead::new(io)).await?;
         let offer = Offer::of(&start.client_hello());
+        let config = config.for_client(&start.client_hello());
         let mut stream = start.into_stream(config).await?;
         stream.get_mut().1.set_buffer_limit(Some(WRITE_LIMIT));
         Ok((Self { stream: Box::new(stream.into()), read_error: None }, offer))

@@ -117,9 +117,9 @@ impl Peers {
         self.replicas.read().values().filter_map(|replica| replica.link()).collect()
     }
 
-    /// Whether some replica answers and is not draining.
-    pub fn any_staying(&self) -> bool {
-        self.replicas.read().values().any(|replica| replica.is_staying())
+    /// How many spokes each replica holds, of those that answer and are not draining.
+    pub fn loads(&self) -> Vec<usize> {
+        self.replicas.read().values().filter_map(|replica| replica.load()).collect()
     }
 
     async fn follow_leases(self: Arc<Self>, leases: Api<Lease>, own_lease: Option<String>) {

@@ -24,9 +24,9 @@ const LARGE_READ: usize = 128 * 1024;
 
 /// Writes `incoming` to `io`, and returns what `io` sends. Each direction ends apart from the other,
 /// but a break in either, or dropping the body early, closes `io` altogether.
-pub fn splice<T: Io>(io: T, incoming: impl Future<Output = Result<Body, BoxError>> + Send + 'static) -> Body {
+pub fn splice<T: Io>(io: T, incoming: Body) -> Body {
     let (reader, writer) = tokio::io::split(io);
-    let writing = tokio::spawn(async move { write_all(incoming.await?, writer).await });
+    let writing = tokio::spawn(write_all(incoming, writer));
     Body::new(Outgoing { reader, writing: Some(writing), read_size: SMALL_READ })
 }
 
@@ -90,7 +90,7 @@ impl<T> Drop for Outgoing<T> {
 
 #[cfg(test)]
 mod tests {
-    use futures::{future, stream};
+    use futures::stream;
     use http_body_util::StreamBody;
     use tokio::io::{AsyncReadExt, duplex};
 
@@ -100,7 +100,7 @@ mod tests {
     #[tokio::test]
     async fn each_direction_outlives_the_other() {
         let (near, mut far) = duplex(64);
-        let outgoing = splice(near, future::ok(body::full("question")));
+        let outgoing = splice(near, body::full("question"));
         let mut question = String::new();
         far.read_to_string(&mut question).await.unwrap();
         assert_eq!(question, "question");
@@ -113,7 +113,7 @@ mod tests {
     async fn a_break_on_the_way_in_breaks_the_way_out() {
         let (near, _far) = duplex(64);
         let broken = StreamBody::new(stream::iter([Err::<Frame<Bytes>, BoxError>("reset".into())]));
-        let outgoing = splice(near, future::ok(Body::new(broken)));
+        let outgoing = splice(near, Body::new(broken));
         assert_eq!(outgoing.collect().await.unwrap_err().to_string(), "reset");
     }
 }

@@ -6,16 +6,19 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Response, StatusCode, Uri, header};
+use http::{Request, Response, StatusCode, header};
 use http_body::Frame;
+use spokewire_proto::stream::{SERVICE, UPGRADE};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use crate::body::{Body, BoxError};
 
-pub fn is_watch(uri: &Uri) -> bool {
-    uri.query().is_some_and(|query| {
-        query.split('&').any(|pair| matches!(pair, "watch=true" | "watch=1" | "watch=True"))
-    })
+/// Whether a stream's request is a watch on the spoke's API.
+pub fn is_watch<B>(request: &Request<B>) -> bool {
+    let asks =
+        |query: &str| query.split('&').any(|pair| matches!(pair, "watch=true" | "watch=1" | "watch=True"));
+    request.uri().query().is_some_and(asks)
+        && ![SERVICE, UPGRADE].iter().any(|name| request.headers().contains_key(name))
 }
 
 /// Ends the watch cleanly at the first boundary after `cutoff`. Where the framing is unknown it leaves

@@ -59,9 +59,9 @@ impl Replica {
         self.settled.load(Relaxed)
     }
 
-    pub(super) fn is_staying(&self) -> bool {
+    pub(super) fn load(&self) -> Option<usize> {
         let state = self.state.read();
-        state.link.is_some() && !state.draining
+        (state.link.is_some() && !state.draining).then_some(state.tunnels.len())
     }
 
     pub(super) fn link(&self) -> Option<link::Client> {

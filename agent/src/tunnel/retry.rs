@@ -1,0 +1,40 @@
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
+/// Pauses between attempts, without end and with jitter, so that a fleet does not redial in step.
+pub struct Retry {
+    what: &'static str,
+    pauses: ExponentialBackoff,
+    last_error: String,
+}
+
+impl Retry {
+    pub fn new(what: &'static str) -> Self {
+        // Jitter adds up to as much again.
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(100))
+            .with_max_delay(Duration::from_secs(5))
+            .with_jitter()
+            .without_max_times();
+        Self { what, pauses: pauses.build(), last_error: String::new() }
+    }
+
+    pub fn reset(&mut self) {
+        *self = Self::new(self.what);
+    }
+
+    pub async fn pause(&mut self) {
+        tokio::time::sleep(self.pauses.next().unwrap_or_default()).await;
+    }
+
+    /// Logs `error`, unless it was also the last one, and pauses.
+    pub async fn after(&mut self, error: &anyhow::Error) {
+        let error = spokewire_runtime::status::chain(error.as_ref());
+        if error != self.last_error {
+            tracing::warn!(error, "{}; trying again", self.what);
+            self.last_error = error;
+        }
+        self.pause().await;
+    }
+}
