@@ -28,4 +28,4 @@ pub use spoke::{Fleet, SpokeBuilder, TestSpoke, fleet};
 pub use spokewire_cli::rig::{Authority, Component, Credential, Port, ProxyServer, Signal};
 pub use upstream::Upstream;
 pub use user::User;
-pub use world::{scratch_file, scratch_folder, unique};
+pub use world::{scratch_file, scratch_folder, unique, world};
