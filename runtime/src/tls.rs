@@ -15,7 +15,7 @@ mod verify;
 mod x509;
 
 pub use algorithms::Version;
-pub use config::ClientAuth;
+pub use config::{ClientAuth, ServerConfig};
 pub use credentials::Credentials;
 pub use handshakes::Handshakes;
 pub use negotiated::{Negotiated, Offer};

@@ -10,7 +10,6 @@ use axum::{
 use flate2::{Compression, write::GzEncoder};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts};
 use prometheus_client::registry::Registry;
-use rustls::ServerConfig;
 use tokio::{net::TcpListener, sync::watch};
 use tower::ServiceExt;
 
@@ -20,7 +19,7 @@ use crate::{
     listener::{self, Connection, HTTP_ALPN, Port, Probation, WaitingRoom},
     probes,
     review::{Access, Reviewer, Unavailable},
-    tls::{ClientAuth, Credentials, Handshakes, Profile},
+    tls::{ClientAuth, Credentials, Handshakes, Profile, ServerConfig},
 };
 
 const MAX_HEADER_BYTES: u32 = 64 * 1024;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use rustls::{
-    ClientConfig, NamedGroup, ServerConfig, SignatureAlgorithm, SupportedProtocolVersion,
+    ClientConfig, NamedGroup, SignatureAlgorithm, SupportedProtocolVersion,
     client::Resumption,
     crypto::{CryptoProvider, aws_lc_rs},
     server::{ClientHello, NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier},
@@ -16,7 +16,7 @@ use rustls::{
 
 use super::{
     Credentials, Error, Profile, Roots, Version,
-    algorithms::{ECDSA_SUITES, GROUPS, RSA_SUITES, SUITES, Set, TLS12_SUITES, TLS13_SUITES},
+    algorithms::{ECDSA_SUITES, GROUPS, RSA_SUITES, SUITES, Set, TLS12_GROUPS, TLS12_SUITES, TLS13_SUITES},
     verifiers::{AnyClient, TrustedServer},
 };
 
@@ -31,6 +31,28 @@ pub enum ClientAuth {
     Optional(Roots),
     /// A certificate that leads to one of the roots.
     Signed(Roots),
+}
+
+/// A server's TLS.
+///
+/// rustls ranks secp384r1 above X25519 and secp256r1, whatever the client prefers and has sent a key share
+/// for. Every client with no post-quantum group would pay a second round trip and a far slower key exchange,
+/// so secp384r1 is kept for those that put it first.
+#[derive(Debug)]
+pub struct ServerConfig {
+    whole: Arc<rustls::ServerConfig>,
+    without_p384: Arc<rustls::ServerConfig>,
+    classical: Set,
+}
+
+impl ServerConfig {
+    pub fn for_client(&self, hello: &ClientHello<'_>) -> Arc<rustls::ServerConfig> {
+        let mut offered = hello.named_groups().unwrap_or_default().iter();
+        match offered.find(|group| self.classical.meets(Set::of_groups(&[**group]))) {
+            None | Some(NamedGroup::secp384r1) => self.whole.clone(),
+            Some(_) => self.without_p384.clone(),
+        }
+    }
 }
 
 impl Profile {
@@ -50,15 +72,22 @@ impl Profile {
             ClientAuth::AnyKey => Arc::new(AnyClient { mandatory: true, hints: Vec::new() }),
             ClientAuth::Signed(roots) => roots.client_verifier()?,
         };
-        let mut config = ServerConfig::builder_with_provider(self.provider())
-            .with_protocol_versions(self.versions())?
-            .with_client_cert_verifier(verifier)
-            .with_cert_resolver(Arc::new(Chooser { credentials: credentials.clone(), suites: self.suites }));
-        config.alpn_protocols = alpn.iter().map(|name| name.to_vec()).collect();
-        config.ignore_client_order = true;
-        config.session_storage = Arc::new(NoServerSessionStorage {});
-        config.send_tls13_tickets = 0;
-        Ok(Arc::new(config))
+        let chooser = Arc::new(Chooser { credentials: credentials.clone(), suites: self.suites });
+        let build = |groups| -> Result<_, Error> {
+            let mut config = rustls::ServerConfig::builder_with_provider(self.provider(groups))
+                .with_protocol_versions(self.versions())?
+                .with_client_cert_verifier(verifier.clone())
+                .with_cert_resolver(chooser.clone());
+            config.alpn_protocols = alpn.iter().map(|name| name.to_vec()).collect();
+            config.ignore_client_order = true;
+            config.session_storage = Arc::new(NoServerSessionStorage {});
+            config.send_tls13_tickets = 0;
+            Ok(Arc::new(config))
+        };
+        let others = self.groups.without(Set::of_groups(&[NamedGroup::secp384r1]));
+        let whole = build(self.groups)?;
+        let without_p384 = if others.meets(TLS12_GROUPS) { build(others)? } else { whole.clone() };
+        Ok(Arc::new(ServerConfig { whole, without_p384, classical: self.groups & TLS12_GROUPS }))
     }
 
     pub fn client_config(
@@ -67,7 +96,7 @@ impl Profile {
         credentials: Option<&Credentials>,
         alpn: &[&[u8]],
     ) -> Result<Arc<ClientConfig>, Error> {
-        let builder = ClientConfig::builder_with_provider(self.provider())
+        let builder = ClientConfig::builder_with_provider(self.provider(self.groups))
             .with_protocol_versions(self.versions())?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(TrustedServer(roots.clone())));
@@ -82,10 +111,10 @@ impl Profile {
         Ok(Arc::new(config))
     }
 
-    fn provider(&self) -> Arc<CryptoProvider> {
+    fn provider(&self, groups: Set) -> Arc<CryptoProvider> {
         Arc::new(CryptoProvider {
             cipher_suites: self.suites.members(&SUITES).map(|suite| suite.rustls).collect(),
-            kx_groups: self.groups.members(&GROUPS).map(|group| group.rustls).collect(),
+            kx_groups: groups.members(&GROUPS).map(|group| group.rustls).collect(),
             ..aws_lc_rs::default_provider()
         })
     }

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, LazyLock};
 
-use rustls::{ClientConfig, ClientConnection, Connection, ServerConfig, ServerConnection};
+use rustls::{ClientConfig, ClientConnection, Connection, server::Acceptor};
 
 use super::{
-    ClientAuth, Credentials, Error, InvalidProfile, Profile, Roots, Version,
+    ClientAuth, Credentials, Error, InvalidProfile, Profile, Roots, ServerConfig, Version,
     algorithms::{TLS12_SUITES, TLS13_SUITES},
 };
 
@@ -47,7 +47,12 @@ pub(super) fn handshake(
 ) -> Result<Connection, rustls::Error> {
     let name = NAME.try_into().map_err(|_| rustls::Error::UnsupportedNameType)?;
     let mut client = Connection::from(ClientConnection::new(client, name)?);
-    let mut server = Connection::from(ServerConnection::new(server)?);
+    let (hello, mut acceptor) = (flight(&mut client)?, Acceptor::default());
+    acceptor.read_tls(&mut hello.as_slice()).map_err(broken)?;
+    let accepted =
+        acceptor.accept().map_err(|(error, _)| error)?.ok_or(rustls::Error::HandshakeNotComplete)?;
+    let config = server.for_client(&accepted.client_hello());
+    let mut server = Connection::from(accepted.into_connection(config).map_err(|(error, _)| error)?);
     while client.is_handshaking() || server.is_handshaking() {
         if deliver(&mut client, &mut server)? + deliver(&mut server, &mut client)? == 0 {
             return Err(rustls::Error::HandshakeNotComplete);
@@ -56,16 +61,24 @@ pub(super) fn handshake(
     Ok(server)
 }
 
-fn deliver(from: &mut Connection, to: &mut Connection) -> Result<usize, rustls::Error> {
-    let broken = |error: std::io::Error| rustls::Error::General(error.to_string());
-    let mut flight = Vec::new();
+fn flight(from: &mut Connection) -> Result<Vec<u8>, rustls::Error> {
+    let mut bytes = Vec::new();
     while from.wants_write() {
-        from.write_tls(&mut flight).map_err(broken)?;
+        from.write_tls(&mut bytes).map_err(broken)?;
     }
+    Ok(bytes)
+}
+
+fn deliver(from: &mut Connection, to: &mut Connection) -> Result<usize, rustls::Error> {
+    let flight = flight(from)?;
     let mut unread = flight.as_slice();
     while !unread.is_empty() {
         to.read_tls(&mut unread).map_err(broken)?;
         to.process_new_packets()?;
     }
     Ok(flight.len())
+}
+
+fn broken(error: std::io::Error) -> rustls::Error {
+    rustls::Error::General(error.to_string())
 }

@@ -66,6 +66,19 @@ fn the_default_is_post_quantum_with_aes_128() {
 }
 
 #[test]
+fn a_classical_client_gets_the_group_it_sent_a_key_share_for() {
+    let server = Profile::default().server_config(&SERVER, ClientAuth::None, &[]).unwrap();
+    for (groups, expected) in
+        [("X25519,P-256,P-384", "X25519"), ("P-256,P-384", "secp256r1"), ("P-384", "secp384r1")]
+    {
+        let client = profile(&[("groups", groups)]).client_config(&trusting(&SERVER), None, &[]).unwrap();
+        let connection = handshake(client, server.clone()).unwrap();
+        assert_eq!(Negotiated::of(&connection).unwrap().group(), expected);
+        assert_eq!(connection.handshake_kind(), Some(HandshakeKind::Full), "a second round trip");
+    }
+}
+
+#[test]
 fn the_rsa_chain_signs_only_when_it_must() {
     let rsa_only = profile(&[("cipherSuites", "ECDHE-RSA-AES256-GCM-SHA384")]);
     let suite = |server| connect(&Profile::default().only(Version::Tls12), server).1.unwrap().cipher_suite();
