@@ -1,5 +1,7 @@
 //! The names by which components find each other's objects.
 
+pub use spokewire_proto::stream::is_dns_label;
+
 pub const HUB_NAMESPACE: &str = "spokewire-system";
 pub const AGENT_NAMESPACE: &str = "spokewire-agent";
 
@@ -35,11 +37,3 @@ pub const GATEWAY_PORT: u16 = 9092;
 pub const TUNNEL_PORT: u16 = 8091;
 pub const PEER_PORT: u16 = 8093;
 pub const KONNECTIVITY_PORT: u16 = 8090;
-
-/// Whether `name` is an RFC 1123 label, as the name of a Spoke or a namespace must be.
-pub fn is_dns_label(name: &str) -> bool {
-    (1..=63).contains(&name.len())
-        && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
-        && !name.starts_with('-')
-        && !name.ends_with('-')
-}

@@ -60,6 +60,10 @@ pub fn certificate_source() -> Value {
     json!([{
         "rule": "has(self.secretName) != has(self.issuerRef)",
         "message": "must have exactly one of secretName and issuerRef; leave it out for the built-in CA",
+    }, {
+        "rule": "!has(self.secretName) || !self.secretName.matches('^spokewire-(tunnel|gateway|metrics|peer|konnectivity)-tls$')",
+        "fieldPath": ".secretName",
+        "message": "names a Secret that the manager writes; give yours another name",
     }])
 }
 

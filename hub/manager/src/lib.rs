@@ -1,8 +1,101 @@
-//! The hub's controller.
+//! The hub's controller. Any number may run, and the one that holds the Lease does all the writing.
 
+mod client;
+mod context;
 mod crds;
+mod digest;
+mod election;
+mod events;
+mod failure;
+mod hub;
+mod metrics;
+mod own_tls;
+mod pki;
+mod queue;
+mod replicas;
+mod spokes;
+mod verdict;
 
-pub use crds::apply_crds;
+use std::{sync::Arc, time::Duration};
 
-/// The name under which the manager writes.
-const FIELD_MANAGER: &str = "spokewire-manager";
+use kube::Api;
+use spokewire_api::names::CONFIGURATION;
+use spokewire_runtime::{
+    link::Budget,
+    peers::Peers,
+    process::{self, Process},
+    watch::named,
+};
+use tokio::time::Instant;
+
+pub use self::crds::apply_crds;
+use self::{
+    context::{Context, FIELD_MANAGER, apply_params, write_status},
+    election::Election,
+    metrics::Metrics,
+    queue::Queue,
+    spokes::Spokes,
+};
+
+/// How long a new manager gives the proxy-servers to say who is connected.
+const PEER_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    pub process: process::Options,
+    /// The proxy-servers' image, where the ProxyConfiguration names none
+    #[arg(long, value_name = "IMAGE", default_value = concat!("spokewire-hub:", env!("CARGO_PKG_VERSION")))]
+    pub proxy_server_image: String,
+}
+
+/// Runs until a signal comes.
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let mut process = Process::start("manager", &options.process).await?;
+    let client = client::metered(process.client.clone(), &mut process.registry);
+    let tls = own_tls::follow(&client, &process);
+    let [hub_queue, token_queue, status_queue] =
+        Queue::register(["configuration", "join_token", "spoke_status"], &mut process.registry);
+    let context = Arc::new(Context {
+        namespace: process.namespace.clone(),
+        name: process.name.clone(),
+        default_image: options.proxy_server_image,
+        api_server_port: process.kube_config.cluster_url.port_u16(),
+        configuration: named(Api::all(client.clone()), CONFIGURATION),
+        peers: Peers::spawn(client.clone(), &process.namespace, None, tls.peer, Budget::default()),
+        peers_reached: Instant::now() + PEER_PATIENCE,
+        metrics: Metrics::register(&mut process.registry),
+        tls_state: process.tls_state.clone(),
+        client,
+        hub_queue,
+        token_queue,
+        status_queue,
+    });
+    let registry = process.take_registry();
+    process.serve_metrics(registry, tls.metrics, Default::default());
+
+    let mut election = Election::new(&context);
+    tokio::select! {
+        () = serve_terms(&context, &mut election) => {}
+        () = process.shutdown.requested() => {}
+    }
+    election.release().await;
+    Ok(())
+}
+
+/// Never ends. Losing the Lease cancels all of a leader's work, and each term starts from nothing.
+async fn serve_terms(context: &Arc<Context>, election: &mut Election<'_>) {
+    loop {
+        election.win().await;
+        tracing::info!("leading");
+        context.metrics.leader.set(1);
+        let spokes = Spokes::new(context.clone());
+        tokio::select! {
+            biased;
+            () = election.hold() => {}
+            _ = async { tokio::join!(hub::run(context, &spokes), spokes.run(), replicas::sweep(context)) } => {}
+        }
+        context.step_down();
+        tracing::warn!("could not renew the Lease; no longer leading");
+    }
+}

@@ -1,0 +1,163 @@
+//! Reconciles the `ProxyConfiguration`: reads the inputs, plans the objects, applies them and reports.
+//!
+//! Watches only say when. Each run reads afresh, so it never acts on a cache that lags its own writes.
+
+mod adopt;
+mod apply;
+mod discovery;
+mod inputs;
+mod objects;
+mod plan;
+mod record;
+mod rollout;
+mod status;
+mod triggers;
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::jiff::Timestamp;
+use spokewire_api::{
+    configuration::{READY, TLS_PROFILE_VALID},
+    names::{CA_SECRET, CONFIGURATION, PROXY_SERVER},
+};
+use spokewire_proto::v1::HubAccess;
+use tokio::{
+    sync::{Mutex, watch},
+    time::Instant,
+};
+
+use self::{
+    apply::Applier, discovery::Apis, inputs::Inputs, objects::Kind, plan::Plan, record::Record,
+    status::Report,
+};
+use crate::{
+    Context,
+    digest::digest,
+    events,
+    failure::{Failure, Stage},
+    pki::Authorities,
+    queue::Next,
+    spokes::{Published, Spokes},
+    verdict::Verdict,
+};
+
+/// For the inputs that are not watched: nodes, Gateways and the API server's endpoints.
+const RESYNC: Duration = Duration::from_secs(60);
+
+/// What this process last saw in the two objects that cannot be computed again, should they be lost.
+#[derive(Clone, Default)]
+pub struct Memory {
+    authorities: Option<Authorities>,
+    record: Option<Record>,
+}
+
+struct Hub<'a> {
+    context: &'a Context,
+    spokes: &'a Spokes,
+    apis: watch::Receiver<Apis>,
+    reports: watch::Sender<Option<Arc<Report>>>,
+    applier: Applier,
+    memory: Memory,
+}
+
+/// Never ends.
+pub async fn run(context: &Context, spokes: &Spokes) {
+    let apis = watch::Sender::new(Apis::default());
+    let reports = watch::Sender::new(None);
+    let report = status::run(context, spokes, reports.subscribe());
+    let (applier, memory) = Default::default();
+    let hub = &Mutex::new(Hub { context, spokes, apis: apis.subscribe(), reports, applier, memory });
+    let reconcile = async {
+        let _ = apis.subscribe().wait_for(|apis| !apis.is_empty()).await;
+        spokes.listed().await;
+        context.hub_queue.run(1, |_| async { hub.lock().await.reconcile().await }).await;
+    };
+    tokio::join!(discovery::run(context, &apis), triggers::run(context, apis.subscribe()), reconcile, report);
+}
+
+impl Hub<'_> {
+    async fn reconcile(&mut self) -> Next {
+        let start = Instant::now();
+        let failures = self.converge().await.unwrap_or_else(|failure| {
+            self.reports
+                .send_modify(|report| *report = Some(Arc::new(Report::failed(report.as_deref(), &failure))));
+            vec![failure]
+        });
+        self.context.metrics.reconcile_seconds.observe(start.elapsed().as_secs_f64());
+        failures.iter().for_each(|failure| self.context.metrics.failed(failure));
+        if failures.is_empty() { Next::After(RESYNC) } else { Next::Retry }
+    }
+
+    /// An error stopped everything. The failures in a success each stopped only their own part.
+    async fn converge(&mut self) -> Result<Vec<Failure>, Failure> {
+        let apis = self.apis.borrow().clone();
+        let inputs = Inputs::read(self.context, self.spokes, apis, &self.memory).await?;
+        // Making RSA keys takes too long for a thread that also renews the Lease.
+        let planned = tokio::task::spawn_blocking(move || (plan::plan(&inputs), inputs)).await;
+        let (plan, mut inputs) = planned.map_err(|error| Stage::Certificates.failure(error))?;
+
+        let before = inputs.live(Kind::Deployment, PROXY_SERVER).cloned();
+        let mut outcome = self.applier.apply(self.context, &plan.objects, &plan.spared, &mut inputs).await;
+        let failures = [&inputs.failures[..], &plan.failures, &outcome.failures].concat();
+        if outcome.succeeded(Kind::Secret, CA_SECRET) {
+            self.memory.authorities = plan.certificates.authorities.clone();
+            outcome.notices.extend(plan.certificates.notice.clone());
+        }
+        let record = match outcome.succeeded(Kind::ConfigMap, spokewire_api::fleet::CONFIG_MAP) {
+            true => Some(plan.record.clone()),
+            false => inputs.record.clone(),
+        };
+        self.memory.record = record.clone();
+
+        let deployment = inputs.live(Kind::Deployment, PROXY_SERVER);
+        if let Some(trigger) = deployment.and_then(|after| rollout::trigger(before.as_ref(), after)) {
+            self.context.metrics.rolled_out(trigger);
+            let note = format!("rolling out the proxy-servers; the trigger is {}", trigger.name());
+            outcome.notices.push(Verdict::yes("RollingOut", note));
+        }
+        let progress = rollout::progress(deployment);
+        self.measure(&plan, progress.is_yes(), failures.is_empty());
+        let ready = progress.unless(failures.iter().map(status::not_ready));
+
+        if let Some(record) = &record {
+            self.spokes.publish(published(record, inputs.configuration.is_some()));
+        }
+        if let Some(wake) = plan.wake {
+            let delay = wake.duration_since(Timestamp::now()).try_into().unwrap_or_default();
+            self.context.hub_queue.add_after(CONFIGURATION, delay);
+        }
+        let Some(configuration) = &inputs.configuration else { return Ok(failures) };
+        let verdicts = [(READY, ready)].into_iter().chain(plan.verdicts.clone()).collect();
+        self.reports.send_replace(Some(Arc::new(Report::new(configuration, verdicts, record, &plan))));
+        for notice in &outcome.notices {
+            events::publish(self.context, configuration, notice).await;
+        }
+        Ok(failures)
+    }
+
+    fn measure(&self, plan: &Plan, ready: bool, applied: bool) {
+        let metrics = &self.context.metrics;
+        metrics.set_operand_ready(ready);
+        metrics.set_profile_valid(
+            plan.verdicts.iter().any(|(kind, found)| *kind == TLS_PROFILE_VALID && found.is_yes()),
+        );
+        if applied {
+            metrics
+                .set_applied_config(digest(&Vec::from_iter(plan.objects.iter().map(|object| &object.body))));
+        }
+        if let Some(authorities) = &self.memory.authorities {
+            let expires = authorities.all().map(|authority| authority.expires().into());
+            self.context.tls_state.set_expiry("ca", expires.into_iter().min());
+        }
+    }
+}
+
+fn published(record: &Record, configured: bool) -> Published {
+    let addresses: Vec<_> = record.notes.tunnel.current.iter().map(ToString::to_string).collect();
+    let usable = configured && !addresses.is_empty() && !record.settings.tunnel_ca.is_empty();
+    Published {
+        revision: record.settings.revision,
+        profile: record.profile(),
+        access: usable.then(|| HubAccess { addresses, ca_pem: record.settings.tunnel_ca.clone() }),
+    }
+}
