@@ -12,7 +12,7 @@ use crate::{Context, failure::Stage, verdict::Verdict};
 /// A verdict that does not hold is a warning. A failure is counted, but not tried again.
 pub async fn publish(context: &Context, about: &ProxyConfiguration, verdict: &Verdict) {
     let event = Event {
-        metadata: ObjectMeta { generate_name: Some("spokewire.".into()), ..ObjectMeta::default() },
+        metadata: ObjectMeta { generate_name: Some("spokewire-".into()), ..ObjectMeta::default() },
         regarding: Some(about.object_ref(&())),
         type_: Some(if verdict.holds == Some(false) { "Warning" } else { "Normal" }.into()),
         reason: Some(verdict.reason.into()),

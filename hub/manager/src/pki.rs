@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Context;
 use k8s_openapi::jiff::Timestamp;
-use rcgen::{CertificateParams, DistinguishedName, DnType};
+use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use spokewire_runtime::tls::Credentials;
 use time::OffsetDateTime;
 
@@ -77,6 +77,11 @@ pub fn expiry(chain: &str, key: &str) -> anyhow::Result<Timestamp> {
 
 pub fn entry<'a>(data: &'a Data, key: &str) -> anyhow::Result<&'a String> {
     data.get(key).with_context(|| format!("it has no {key}"))
+}
+
+/// rcgen's default is P-384, which makes each handshake several times dearer.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn params(common_name: &str, now: Timestamp, expires: Timestamp) -> anyhow::Result<CertificateParams> {

@@ -113,6 +113,9 @@ spec:
                         must have exactly one of secretName and issuerRef; leave it out for the
                         built-in CA
                       rule: has(self.secretName) != has(self.issuerRef)
+                    - fieldPath: .secretName
+                      message: names a Secret that the manager writes; give yours another name
+                      rule: "!has(self.secretName) || !self.secretName.matches('^spokewire-(tunnel|gateway|metrics|peer|konnectivity)-tls$')"
                   lifetime:
                     default: 90d
                     description: Of each certificate from the built-in CA, which is renewed half-way through.
@@ -151,6 +154,9 @@ spec:
                         must have exactly one of secretName and issuerRef; leave it out for the
                         built-in CA
                       rule: has(self.secretName) != has(self.issuerRef)
+                    - fieldPath: .secretName
+                      message: names a Secret that the manager writes; give yours another name
+                      rule: "!has(self.secretName) || !self.secretName.matches('^spokewire-(tunnel|gateway|metrics|peer|konnectivity)-tls$')"
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .lifetime

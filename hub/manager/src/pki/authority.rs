@@ -7,7 +7,7 @@ use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use rcgen::{BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair, KeyUsagePurpose};
 use serde::{Deserialize, Serialize};
 
-use super::{Data, entry, expiry, params};
+use super::{Data, entry, expiry, new_key, params};
 
 /// A root is replaced half-way through.
 const LIFETIME: Duration = Duration::from_secs(20 * 365 * 86_400);
@@ -50,7 +50,7 @@ impl Authority {
         generation: u32,
         now: Timestamp,
     ) -> anyhow::Result<(Self, CertificateParams)> {
-        let (key, expires) = (KeyPair::generate()?, Timestamp::from_second((now + LIFETIME).as_second())?);
+        let (key, expires) = (new_key()?, Timestamp::from_second((now + LIFETIME).as_second())?);
         // Clients build chains by subject, so no two roots may share one.
         let mut params = params(&format!("Spokewire {name} CA {:08x}", rand::random::<u32>()), now, expires)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use rcgen::{CertificateParams, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, RsaKeySize};
 use serde::Serialize;
 
-use super::{Authority, Data, entry, expiry, params};
+use super::{Authority, Data, entry, expiry, new_key, params};
 use crate::digest::digest;
 
 /// Less than what is left of a root when it is replaced.
@@ -55,7 +55,7 @@ impl Request<'_> {
                 return Ok(leaf);
             }
         }
-        let mut data = self.sign("tls", &KeyPair::generate()?, authority, now)?;
+        let mut data = self.sign("tls", &new_key()?, authority, now)?;
         if self.usage == Usage::Server {
             let key = KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, RsaKeySize::_2048)?;
             data.extend(self.sign("rsa", &key, authority, now)?);
