@@ -29,7 +29,7 @@ macro_rules! tests {
     };
 }
 
-const TEST_LIMIT: Duration = Duration::from_secs(420);
+const TEST_LIMIT: Duration = Duration::from_secs(300);
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
