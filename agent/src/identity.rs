@@ -80,7 +80,7 @@ pub struct Key {
 
 impl Key {
     fn generate() -> anyhow::Result<Self> {
-        let pem = rcgen::KeyPair::generate()?.serialize_pem();
+        let pem = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?.serialize_pem();
         let fingerprint = Credentials::from_key_pem(&pem)?.fingerprint();
         Ok(Self { pem, fingerprint, created_unix: unix_seconds(SystemTime::now()), proven: false })
     }
