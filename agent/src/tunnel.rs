@@ -1,6 +1,7 @@
 //! Keeps a tunnel to the hub, for ever. A replacement is dialled before the old tunnel retires.
 
 mod dial;
+mod egress;
 mod retry;
 mod session;
 
@@ -24,6 +25,8 @@ use crate::{Agent, identity::Membership};
 const GREETING_TIMEOUT: Duration = Duration::from_secs(15);
 /// A tunnel that lasted this long was no failure, so the next is dialled with no back-off.
 const STEADY: Duration = Duration::from_secs(3);
+/// The agents that lose a replica together spread their first dials over this long.
+const REDIAL_SPREAD: Duration = Duration::from_millis(750);
 
 pub struct Supervisor {
     agent: Arc<Agent>,
@@ -78,18 +81,18 @@ impl Supervisor {
                 }
                 Ok(tunnel) => {
                     let since = Instant::now();
-                    unready = None;
+                    drop(unready.take());
                     if let Some(old) = self.current.replace(tunnel.clone()) {
                         old.retire();
                     }
                     tunnel.needs_replacing().await;
-                    if since.elapsed() >= STEADY {
+                    unready = tunnel.is_closed().then(|| self.readiness.blocker("a tunnel to the hub"));
+                    if since.elapsed() < STEADY {
+                        retry.pause().await;
+                    } else {
                         retry.reset();
+                        tokio::time::sleep(REDIAL_SPREAD.mul_f64(rand::random())).await;
                     }
-                    if tunnel.is_closed() {
-                        unready = Some(self.readiness.blocker("a tunnel to the hub"));
-                    }
-                    retry.pause().await;
                     continue;
                 }
                 Err(error) => error,

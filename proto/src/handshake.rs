@@ -10,6 +10,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 pub const TUNNEL_ALPN: &[u8] = b"spokewire/1";
 /// The ALPN name of a join, which is an ordinary gRPC call.
 pub const JOIN_ALPN: &[u8] = b"h2";
+/// Every tunnel certificate has this name, by which an agent knows its hub inside a WebSocket.
+pub const TUNNEL_NAME: &str = "spokewire-tunnel";
+/// Where the gateway takes such a WebSocket. The tunnel port takes one at any path.
+pub const WEBSOCKET_PATH: &str = "/_tunnel";
 
 pub async fn send(io: &mut (impl AsyncWrite + Unpin), message: &impl Message) -> io::Result<()> {
     let length = u16::try_from(message.encoded_len()).map_err(io::Error::other)?;

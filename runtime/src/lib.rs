@@ -17,4 +17,5 @@ pub mod readiness;
 pub mod review;
 pub mod shutdown;
 pub mod watch;
+pub mod websocket;
 pub mod peers;

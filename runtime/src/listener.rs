@@ -17,7 +17,10 @@ use http::{Request, Response};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use spokewire_proto::http2::Limits;
-use tokio::{net::TcpListener, sync::watch};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::watch,
+};
 
 use crate::{
     body::{self, Body},
@@ -120,29 +123,36 @@ where
     F: Future<Output = ()> + Send + 'static,
 {
     let serve = Arc::new(serve);
+    tcp(listener, port.name, |socket, remote| {
+        let serve = serve.clone();
+        port.admit(std::future::ready(Ok(socket)), remote, move |connection| serve(connection));
+    })
+    .await
+}
+
+/// Hands each connection to `take`, which must not wait.
+pub async fn tcp(listener: TcpListener, port: &str, take: impl Fn(TcpStream, SocketAddr)) -> ! {
     loop {
         let (socket, remote) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
                 // Usually the process is out of descriptors, and trying again at once would spin.
-                tracing::warn!(port = port.name, %error, "could not accept a connection");
+                tracing::warn!(port, %error, "could not accept a connection");
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             }
         };
         if net::tune(&socket).is_ok() {
-            let remote = SocketAddr::new(remote.ip().to_canonical(), remote.port());
-            let serve = serve.clone();
-            port.admit(socket, remote, move |connection| serve(connection));
+            take(socket, SocketAddr::new(remote.ip().to_canonical(), remote.port()));
         }
     }
 }
 
 impl Port {
-    /// Shakes hands on `io` and then runs `serve`, in a task of its own.
+    /// Waits for `io`, shakes hands on it and then runs `serve`, in a task of its own.
     pub fn admit<F>(
         &self,
-        io: impl Io,
+        io: impl Future<Output = std::io::Result<impl Io>> + Send + 'static,
         remote: SocketAddr,
         serve: impl FnOnce(Connection) -> F + Send + 'static,
     ) where
@@ -152,8 +162,10 @@ impl Port {
             return;
         };
         let (name, handshakes, watched) = (self.name, self.handshakes.clone(), probation.clone());
+        let io = Box::pin(io);
         tokio::spawn(async move {
             let served = async move {
+                let Ok(io) = io.await else { return };
                 // Boxed so that a long-lived connection does not keep the handshake's memory.
                 let accepted = Box::pin(Tls::accept(io, config)).await;
                 // A probe that only opens the port has not failed a handshake.

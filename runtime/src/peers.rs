@@ -102,13 +102,15 @@ impl Peers {
         tunnels
     }
 
-    /// The best serving tunnel to the Spoke with this name and UID.
+    /// The best tunnel to the Spoke with this name and UID. It may be one that does not serve.
     pub fn route(&self, spoke: &str, uid: &str) -> Option<Route> {
         let replicas = self.replicas.read();
         let routes = replicas.values().filter_map(|replica| replica.route(spoke));
-        let usable = routes.filter(|(route, _)| route.tunnel.serving && route.tunnel.spoke_uid == uid);
-        usable
-            .max_by_key(|(route, draining)| (!draining, route.tunnel.connected_at_unix_ms))
+        routes
+            .filter(|(route, _)| route.tunnel.spoke_uid == uid)
+            .max_by_key(|(Route { tunnel, .. }, draining)| {
+                (tunnel.serving, !draining, tunnel.connected_at_unix_ms)
+            })
             .map(|(route, _)| route)
     }
 

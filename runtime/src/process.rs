@@ -69,7 +69,9 @@ impl Process {
         let shutdown = Shutdown::on_signals().context("cannot handle signals")?;
         raise_open_file_limit();
 
-        let kube_config = kube::Config::infer().await.context("cannot find a Kubernetes cluster")?;
+        let mut kube_config = kube::Config::infer().await.context("cannot find a Kubernetes cluster")?;
+        // HTTPS_PROXY is the way out of the cluster. Outside a pod, kube would take it for the way in too.
+        kube_config.proxy_url = None;
         let client =
             kube::Client::try_from(kube_config.clone()).context("cannot make a Kubernetes client")?;
         let given = |value: &Option<String>| value.clone().filter(|value| !value.is_empty());

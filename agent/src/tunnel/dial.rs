@@ -1,32 +1,52 @@
-//! Opens a mutual-TLS connection to the hub, directly or through an HTTP proxy.
+//! Opens a mutual-TLS connection to the hub, at whichever of its addresses answers first.
 
 use std::{io, time::Duration};
 
 use anyhow::{Context, anyhow};
-use http::{Request, Uri, header};
-use hyper_util::{
-    client::proxy::matcher::{Intercept, Matcher},
-    rt::TokioIo,
-};
+use futures::{StreamExt, stream::FuturesUnordered};
+use http::Uri;
 use rustls::{AlertDescription, CertificateError};
-use spokewire_proto::v1::HubAccess;
+use spokewire_proto::{handshake::TUNNEL_NAME, v1::HubAccess};
 use spokewire_runtime::{
-    body,
     net::{self, Io, Tls},
     status,
     tls::{Credentials, Handshakes, Negotiated, Profile, Roots},
+    websocket,
 };
 
-use crate::{Options, settings::Applied, upstream::read_roots};
+use super::egress::Egress;
+use crate::{Options, settings::Applied};
 
 /// For each address, from the look-up to the end of the handshake.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long an address has to itself before the next is tried too. The hub waits only so long for a tunnel.
+const HEAD_START: Duration = Duration::from_secs(1);
 
 pub struct Dialer {
-    proxies: Matcher,
-    proxy_roots: Option<Roots>,
+    egress: Egress,
     handshakes: Handshakes,
+}
+
+/// One of the hub's addresses.
+struct Address {
+    /// `https://HOST:PORT`
+    socket: Uri,
+    /// The `wss://` URL, if the tunnel goes inside a WebSocket.
+    websocket: Option<Uri>,
+}
+
+impl Address {
+    fn parse(text: &str) -> Option<Self> {
+        let websocket = text.starts_with("wss://");
+        let uri: Uri = if websocket { text.parse() } else { format!("https://{text}").parse() }.ok()?;
+        let socket = format!("https://{}:{}", uri.host()?, uri.port_u16().unwrap_or(443)).parse().ok()?;
+        Some(Self { socket, websocket: websocket.then_some(uri) })
+    }
+
+    /// What the tunnel's certificate must name. A WebSocket's host is the load balancer's, not the hub's.
+    fn server_name(&self) -> &str {
+        self.socket.host().filter(|_| self.websocket.is_none()).unwrap_or(TUNNEL_NAME)
+    }
 }
 
 pub struct Dialled {
@@ -37,11 +57,10 @@ pub struct Dialled {
 
 impl Dialer {
     pub fn new(options: &Options, handshakes: Handshakes) -> anyhow::Result<Self> {
-        let proxy_roots = options.proxy_ca_file.as_deref().map(read_roots).transpose()?;
-        Ok(Self { proxies: Matcher::from_env(), proxy_roots, handshakes })
+        Ok(Self { egress: Egress::new(options)?, handshakes })
     }
 
-    /// Tries each of the hub's addresses in turn.
+    /// Starts on the hub's addresses in turn, and takes the first that works.
     pub async fn dial(
         &self,
         hub: &HubAccess,
@@ -49,16 +68,25 @@ impl Dialer {
         alpn: &[u8],
         applied: &Applied,
     ) -> anyhow::Result<Dialled> {
-        let roots = Roots::from_pem(hub.ca_pem.as_bytes()).context("the hub's CA")?;
+        let roots = &Roots::from_pem(hub.ca_pem.as_bytes()).context("the hub's CA")?;
+        let (mut untried, mut attempts) = (hub.addresses.iter(), FuturesUnordered::new());
         let mut failures = Vec::new();
-        for address in &hub.addresses {
-            let attempt =
-                tokio::time::timeout(DIAL_TIMEOUT, self.dial_one(address, &roots, key, alpn, applied));
-            match attempt.await.context("no answer in time").flatten() {
-                Ok(dialled) => return Ok(dialled),
-                Err(error) => failures.push(format!("{address}: {}", status::chain(error.as_ref()))),
+        loop {
+            attempts.extend(untried.next().map(|address| async move {
+                let attempt = self.dial_one(address, roots, key, alpn, applied);
+                let outcome = tokio::time::timeout(DIAL_TIMEOUT, attempt).await;
+                let outcome = outcome.ok().context("no answer in time").flatten();
+                outcome.map_err(|error| format!("{address}: {}", status::chain(error.as_ref())))
+            }));
+            match tokio::time::timeout(HEAD_START, attempts.next()).await {
+                Ok(Some(Ok(dialled))) => return Ok(dialled),
+                Ok(Some(Err(failure))) => failures.push(failure),
+                Ok(None) => break,
+                Err(_) => {}
             }
         }
+        // In a fixed order, so that the same failure is logged once.
+        failures.sort();
         Err(anyhow!("could not reach the hub at {}", failures.join("; at ")))
     }
 
@@ -72,15 +100,15 @@ impl Dialer {
         alpn: &[u8],
         applied: &Applied,
     ) -> anyhow::Result<Dialled> {
-        let uri: Uri = format!("https://{address}").parse().context("that is not HOST:PORT")?;
-        let name = net::server_name(uri.host().unwrap_or_default()).map_err(anyhow::Error::from_boxed)?;
+        let to = Address::parse(address).context("that is neither HOST:PORT nor a wss:// URL")?;
+        let name = net::server_name(to.server_name()).map_err(anyhow::Error::from_boxed)?;
         let wanted = [Some(&applied.profile), applied.local_profile.as_ref(), Some(&Profile::any_tls13())]
             .map(|profile| profile.map(Profile::tls13_only));
         let mut profiles: Vec<_> = wanted.into_iter().flatten().collect();
         profiles.dedup();
         for profile in profiles {
             let config = profile.client_config(roots, Some(key), &[alpn])?;
-            let io = Tls::connect(self.connect(&uri).await?, name.clone(), config).await;
+            let io = Tls::connect(self.connect(&to, roots).await?, name.clone(), config).await;
             let negotiated = io.as_ref().ok().and_then(Tls::negotiated);
             self.handshakes.record("tunnel", negotiated);
             match (io, negotiated) {
@@ -95,45 +123,11 @@ impl Dialer {
         Err(anyhow!("it refused every TLS 1.3 suite and group"))
     }
 
-    async fn connect(&self, uri: &Uri) -> anyhow::Result<Box<dyn Io>> {
-        let Some(proxy) = self.proxies.intercept(uri) else {
-            return Ok(Box::new(
-                net::dial(uri.clone(), CONNECT_TIMEOUT).await.map_err(anyhow::Error::from_boxed)?,
-            ));
-        };
-        // The matcher has taken any credentials out of the proxy's URI.
-        self.through(&proxy, uri).await.with_context(|| format!("through the proxy {}", proxy.uri()))
-    }
-
-    async fn through(&self, proxy: &Intercept, hub: &Uri) -> anyhow::Result<Box<dyn Io>> {
-        let socket =
-            net::dial(proxy.uri().clone(), CONNECT_TIMEOUT).await.map_err(anyhow::Error::from_boxed)?;
-        let io: Box<dyn Io> = match proxy.uri().scheme_str() {
-            Some("http") => Box::new(socket),
-            Some("https") => Box::new(self.secure(socket, proxy.uri()).await?),
-            _ => anyhow::bail!("only http:// and https:// proxies work"),
-        };
-        let authority = hub.authority().context("no host")?.as_str();
-        let mut request = Request::connect(authority).header(header::HOST, authority).body(body::empty())?;
-        request
-            .headers_mut()
-            .extend(proxy.basic_auth().map(|value| (header::PROXY_AUTHORIZATION, value.clone())));
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(io)).await?;
-        tokio::spawn(connection.with_upgrades());
-        let response = sender.send_request(request).await?;
-        anyhow::ensure!(response.status().is_success(), "it answered {}", response.status());
-        Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await?)))
-    }
-
-    /// TLS to a middlebox, around the tunnel's own. No profile governs it, since one could lock the spoke out.
-    async fn secure(&self, io: impl Io, uri: &Uri) -> anyhow::Result<Tls> {
-        let system = Roots::from_der(rustls_native_certs::load_native_certs().certs);
-        let roots = self.proxy_roots.as_ref().map_or(system.clone(), |own| own.merged(&system));
-        let name = net::server_name(uri.host().unwrap_or_default()).map_err(anyhow::Error::from_boxed)?;
-        let config = Profile::default().client_config(&roots, None, &[b"http/1.1"])?;
-        Tls::connect(io, name, config)
-            .await
-            .context("its TLS handshake failed (--proxy-ca-file adds a private CA)")
+    async fn connect(&self, to: &Address, hub_roots: &Roots) -> anyhow::Result<Box<dyn Io>> {
+        let io = self.egress.connect(&to.socket).await?;
+        let Some(url) = &to.websocket else { return Ok(io) };
+        let io = self.egress.secure(io, &to.socket, hub_roots).await?;
+        websocket::connect(io, url).await.map_err(anyhow::Error::from_boxed)
     }
 }
 
@@ -153,7 +147,8 @@ fn explain(error: io::Error) -> anyhow::Error {
     match tls_error(&error) {
         Some(rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature)) => anyhow!(
             "its certificate is not signed by the hub's CA that came with the join token: \
-             the token is from another hub, or something on the way terminates TLS"
+             the token is from another hub, or something on the way terminates TLS, \
+             which the hub's spec.tunnel.webSocketURLs is for"
         ),
         Some(
             rustls::Error::AlertReceived(AlertDescription::NoApplicationProtocol)

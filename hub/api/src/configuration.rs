@@ -50,7 +50,7 @@ pub struct ConfigurationSpec {
     /// The image that `spokewire register` installs on spokes.
     pub agent: Image,
     /// The port that agents dial.
-    pub tunnel: Exposure,
+    pub tunnel: Tunnel,
     /// The port that callers use.
     pub gateway: Gateway,
     /// The port for konnectivity clients.
@@ -191,6 +191,17 @@ pub struct ParentRef {
     pub namespace: Option<String>,
     /// The name of one of its listeners.
     pub section_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Tunnel {
+    #[serde(flatten)]
+    pub exposure: Exposure,
+    /// Where agents fall back to a WebSocket: wss:// URLs that lead to this port, or to the gateway's /_tunnel.
+    #[serde(rename = "webSocketURLs", default)]
+    #[schemars(length(max = 4), inner(length(max = 260)))]
+    #[schemars(extend("x-kubernetes-validations" = rules::websocket_urls()))]
+    pub websocket_urls: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -11,8 +11,17 @@ const PORT: &str = "([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2
 const ADDRESS_FORM: &str =
     "HOST or HOST:PORT with no scheme or path, such as hub.example, 192.0.2.1:443 or [2001:db8::1]:443";
 
+fn address_pattern() -> String {
+    format!(r"({LABEL}(\.{LABEL})*|\[[0-9A-Fa-f:.]+\])(:{PORT})?")
+}
+
 fn is_address(variable: &str) -> String {
-    format!(r"{variable}.matches(r'^({LABEL}(\.{LABEL})*|\[[0-9A-Fa-f:.]+\])(:{PORT})?$')")
+    format!("{variable}.matches(r'^{}$')", address_pattern())
+}
+
+pub fn websocket_urls() -> Value {
+    let rule = format!("self.all(url, url.matches(r'^wss://{}(/[-._~%A-Za-z0-9/]*)?$'))", address_pattern());
+    json!([{"rule": rule, "message": "each must be wss://HOST[:PORT][/PATH], such as wss://hub.example/_tunnel"}])
 }
 
 pub fn address() -> Value {

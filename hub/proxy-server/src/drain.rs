@@ -7,6 +7,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// How long agents get to reach another replica, if there is one.
 const MOVE_TIMEOUT: Duration = Duration::from_secs(30);
+/// Agents are asked to move at about this pace, so that the other replicas do not get them all at once.
+const MOVE_INTERVAL: Duration = Duration::from_millis(4);
 
 #[derive(Default)]
 pub struct Drain {
@@ -35,6 +37,13 @@ impl Stage {
 }
 
 impl Drain {
+    /// Ends when it is one agent's turn to move.
+    pub async fn turn_to_move(&self) {
+        self.begun.cancelled().await;
+        let spread = (MOVE_INTERVAL * self.tunnels.open.len() as u32).min(MOVE_TIMEOUT / 2);
+        tokio::time::sleep(spread.mul_f64(rand::random())).await;
+    }
+
     /// Dropping `listeners` closes the public ports.
     pub async fn run(&self, delay: Duration, listeners: impl Sized, peers: &Peers) {
         self.begun.cancel();

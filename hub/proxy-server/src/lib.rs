@@ -41,6 +41,7 @@ struct Hub {
     authenticator: Authenticator,
     budget: Budget,
     drain: Drain,
+    tunnel_port: listener::Port,
     offers: RecentOffers,
     metrics: Metrics,
 }
@@ -79,6 +80,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         authenticator: Authenticator::new(&process, ports.caller_roots.clone()),
         budget,
         drain: Drain::default(),
+        tunnel_port: ports.tunnel.clone(),
         offers: RecentOffers::default(),
         metrics: Metrics::register(&mut process.registry),
     });
@@ -107,13 +109,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let leases = Api::namespaced(process.client.clone(), &process.namespace);
     let announcement = Announcement::spawn(leases, &process.name, peer_address);
     let mut public = JoinSet::new();
-    let (for_callers, for_agents, for_konnectivity) = (hub.clone(), hub.clone(), hub.clone());
-    let tunnel_port = ports.tunnel.clone();
+    let (for_callers, for_konnectivity) = (hub.clone(), hub.clone());
     public.spawn(listener::tls(gateway_listener, ports.gateway.clone(), move |it| {
         gateway::serve(for_callers.clone(), it)
     }));
-    public
-        .spawn(listener::tls(tunnel_listener, tunnel_port, move |it| tunnel::serve(for_agents.clone(), it)));
+    public.spawn(tunnel::listen(hub.clone(), tunnel_listener));
     if let Some((listener, port)) = konnectivity_listener.zip(ports.konnectivity.clone()) {
         public.spawn(listener::tls(listener, port, move |it| {
             konnectivity::serve(for_konnectivity.clone(), it)

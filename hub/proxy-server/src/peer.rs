@@ -21,6 +21,10 @@ use crate::{Hub, refusal::Refusal, report, router};
 const SPOKES_PER_MESSAGE: usize = 256;
 
 pub async fn serve(hub: Arc<Hub>, Connection { io, probation, .. }: Connection) {
+    // The others dial for as long as the Lease stands, and would take each link for a recovery.
+    if hub.drain.peers.closing.is_cancelled() {
+        return;
+    }
     probation.pass();
     let closing = hub.drain.peers.closing.cancelled();
     let served = link::serve(io, Limits::LINK, &hub.budget, closing, |request| answer(hub.clone(), request));

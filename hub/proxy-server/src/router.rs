@@ -100,7 +100,10 @@ impl Hub {
     /// With whether it leads through another replica.
     fn choose(&self, entry: &Entry) -> Option<(link::Opening, bool)> {
         let here = |standing| Some((entry.open(standing)?, false));
-        let elsewhere = || Some((self.peers.route(&entry.name, &entry.uid)?.link.open()?, true));
+        let elsewhere = || {
+            let route = self.peers.route(&entry.name, &entry.uid).filter(|route| route.tunnel.serving)?;
+            Some((route.link.open()?, true))
+        };
         here(Standing::Serving).or_else(elsewhere).or_else(|| here(Standing::Retiring))
     }
 

@@ -1,21 +1,25 @@
 //! The tunnel port: agents join here, and then hold their tunnels.
 
+mod balance;
 mod enrollment;
 mod session;
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+pub use balance::rebalance;
+use http::{Request, Response};
 use spokewire_proto::{
     handshake::{self, TUNNEL_ALPN},
     v1::{Admission, Hello, admission::Verdict},
 };
 use spokewire_runtime::{
-    body::BoxError,
+    body::{Body, BoxError},
     link,
-    listener::Connection,
+    listener::{self, Connection},
     tls::{self, Negotiated},
+    websocket,
 };
-use tokio::{sync::Notify, time::Instant};
+use tokio::{net::TcpListener, sync::Notify, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -26,9 +30,6 @@ use crate::{
 
 /// How often, and how many times, to look again for a key that another replica has just recorded.
 const CACHE_LAG: (Duration, usize) = (Duration::from_millis(100), 5);
-const REBALANCE_INTERVAL: Duration = Duration::from_secs(5);
-/// A new tunnel is left alone, so that a load balancer that sends an agent back here causes little churn.
-const SETTLED: Duration = Duration::from_secs(30);
 
 /// The ways to steer a tunnel from outside its task.
 pub struct Controls {
@@ -56,7 +57,26 @@ impl Admitted {
     }
 }
 
-pub async fn serve(hub: Arc<Hub>, connection: Connection) {
+/// Takes TLS, and plain HTTP that asks for a WebSocket to carry that TLS.
+pub async fn listen(hub: Arc<Hub>, listener: TcpListener) -> ! {
+    let port = &hub.tunnel_port;
+    listener::tcp(listener, port.name, |socket, remote| {
+        let hub = hub.clone();
+        port.admit(websocket::unwrap_if_http(socket), remote, |connection| serve(hub, connection));
+    })
+    .await
+}
+
+/// For an agent that can reach only the gateway. It is checked as on the tunnel port, and by nothing else.
+pub fn answer_websocket(hub: &Arc<Hub>, request: Request<Body>, remote: SocketAddr) -> Response<Body> {
+    let ((response, accepted), for_agent) = (websocket::accept(request), hub.clone());
+    if let Some(accepted) = accepted {
+        hub.tunnel_port.admit(accepted.open(), remote, |connection| serve(for_agent, connection));
+    }
+    response
+}
+
+async fn serve(hub: Arc<Hub>, connection: Connection) {
     let remote = connection.remote;
     let Some(key) =
         connection.io.peer_certificates().first().and_then(|leaf| tls::key_fingerprint(leaf).ok())
@@ -163,38 +183,4 @@ async fn patiently<T>(look: impl Fn() -> Option<T>) -> Option<T> {
         tokio::time::sleep(pause).await;
     }
     look()
-}
-
-/// Moves a few agents at a time while this replica holds clearly more than its share.
-pub async fn rebalance(hub: Arc<Hub>) {
-    while hub.drain.begun.run_until_cancelled(tokio::time::sleep(REBALANCE_INTERVAL)).await.is_some() {
-        let loads = hub.peers.loads();
-        if loads.is_empty() {
-            continue;
-        }
-        let held: Vec<_> =
-            hub.directory.all().iter().filter_map(|entry| entry.serving_tunnels().pop()).collect();
-        let settled = held.iter().filter(|tunnel| tunnel.opened.elapsed() >= SETTLED);
-        let mut oldest_first: Vec<_> = settled.collect();
-        oldest_first.sort_by_key(|tunnel| tunnel.opened);
-        oldest_first.iter().take(to_move(held.len(), &loads)).for_each(|tunnel| tunnel.replace.notify_one());
-    }
-}
-
-fn to_move(own: usize, others: &[usize]) -> usize {
-    let share = (own + others.iter().sum::<usize>()).div_ceil(others.len() + 1);
-    own.saturating_sub(share + share / 4 + 1).min(own / 20 + 2)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_clear_excess_is_moved_and_only_a_little_at_a_time() {
-        assert_eq!(to_move(3, &[0]), 0);
-        assert_eq!(to_move(600, &[400]), 0);
-        assert_eq!(to_move(10, &[0]), 2);
-        assert_eq!(to_move(1000, &[1000, 0]), 52);
-    }
 }

@@ -1,9 +1,11 @@
 //! Bounds the memory that slow readers hold.
 //!
 //! Streams get a wide window while there is room, and a narrower one as a link or the process fills
-//! up. Past the limit, the heaviest link loses its longest-stalled streams.
+//! up. Past the limit, the heaviest spoke on the heaviest link loses its longest-stalled streams.
 
 use std::{
+    collections::HashMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::{
         Arc, Weak,
         atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
@@ -13,7 +15,7 @@ use std::{
 
 use parking_lot::Mutex;
 use slab::Slab;
-use spokewire_proto::http2;
+use spokewire_proto::{http2, stream::SPOKE};
 use tokio::time::Instant;
 
 use super::inflow::Inflow;
@@ -75,6 +77,16 @@ impl Budget {
     }
 }
 
+/// Tells apart the spokes that share a link between replicas.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Owner(Option<u64>);
+
+impl Owner {
+    pub fn of(request: &http::HeaderMap) -> Self {
+        Self(request.get(SPOKE).map(|name| BuildHasherDefault::<DefaultHasher>::new().hash_one(name)))
+    }
+}
+
 /// The streams that one link is receiving.
 pub(super) struct Ledger {
     key: usize,
@@ -115,11 +127,21 @@ impl Ledger {
         self.budget.0.held.fetch_add(held.wrapping_sub(before), Relaxed);
     }
 
+    fn heaviest_owner(&self) -> Option<Owner> {
+        let (mut held, now) = (HashMap::new(), Instant::now());
+        for (_, stream) in self.streams.lock().iter() {
+            *held.entry(stream.owner).or_insert(0) += stream.sweep(now);
+        }
+        held.into_iter().max_by_key(|(_, held)| *held).map(|(owner, _)| owner)
+    }
+
     fn shed(&self, bytes: usize) {
+        let owner = self.heaviest_owner();
         let mut holding: Vec<_> = self
             .streams
             .lock()
             .iter()
+            .filter(|(_, stream)| Some(stream.owner) == owner)
             .filter_map(|(_, stream)| Some((stream.unread_since()?, stream.clone())))
             .collect();
         holding.sort_by_key(|(since, _)| *since);

@@ -19,7 +19,7 @@ use spokewire_proto::http2;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    budget::{Budget, Ledger},
+    budget::{Budget, Ledger, Owner},
     driver::{Driver, LinkError, Vigil},
     inflow, outflow,
 };
@@ -72,7 +72,7 @@ impl Opening {
     /// Dropping the future, or the response's body before its end, cancels the stream.
     pub fn send(mut self, request: Request<Body>) -> impl Future<Output = Result<Response<Body>, h2::Error>> {
         let (head, body) = request.into_parts();
-        let bodiless = body.is_end_stream();
+        let (bodiless, owner) = (body.is_end_stream(), Owner::of(&head.headers));
         let started =
             self.streams.send_request(Request::from_parts(head, ()), bodiless).map(|(response, stream)| {
                 (
@@ -86,7 +86,7 @@ impl Opening {
             if response.stream_id().as_u32() > WORN_STREAM_ID {
                 link.worn.notify_one();
             }
-            Ok(response.await?.map(|stream| inflow::body(stream, &link.ledger, sender)))
+            Ok(response.await?.map(|stream| inflow::body(stream, &link.ledger, owner, sender)))
         }
     }
 }

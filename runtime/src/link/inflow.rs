@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::budget::Ledger;
+use super::budget::{Ledger, Owner};
 use crate::body::{self, Body, BoxError};
 
 /// A reader that has taken nothing for this long has stalled.
@@ -33,6 +33,7 @@ const BACKLOG_BLOCK: usize = 16 * 1024;
 struct OverBudget;
 
 pub(super) struct Inflow {
+    pub owner: Owner,
     state: Mutex<State>,
     /// Bytes that were handed out and have since been dropped.
     returned: AtomicUsize,
@@ -54,7 +55,12 @@ struct State {
 }
 
 /// The stream's bytes as a body. Dropping that before its end also stops `sender`.
-pub(super) fn body(stream: RecvStream, ledger: &Arc<Ledger>, sender: Option<AbortOnDropHandle<()>>) -> Body {
+pub(super) fn body(
+    stream: RecvStream,
+    ledger: &Arc<Ledger>,
+    owner: Owner,
+    sender: Option<AbortOnDropHandle<()>>,
+) -> Body {
     let mut state = State {
         stream: Some(stream),
         backlog: VecDeque::new(),
@@ -67,7 +73,7 @@ pub(super) fn body(stream: RecvStream, ledger: &Arc<Ledger>, sender: Option<Abor
         return body::empty();
     }
     let inflow =
-        Arc::new(Inflow { state: Mutex::new(state), returned: 0.into(), reader: AtomicWaker::new() });
+        Arc::new(Inflow { owner, state: Mutex::new(state), returned: 0.into(), reader: AtomicWaker::new() });
     let key = ledger.streams.lock().insert(inflow.clone());
     Body::new(Reader { inflow, ledger: ledger.clone(), key })
 }

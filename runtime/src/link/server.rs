@@ -1,6 +1,6 @@
 //! The end of a link that answers streams.
 
-use std::{future::poll_fn, pin::pin, task::Poll};
+use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
 
 use bytes::Bytes;
 use futures::FutureExt;
@@ -10,7 +10,7 @@ use http_body::Body as _;
 use spokewire_proto::http2::{self, Limits};
 
 use super::{
-    budget::Budget,
+    budget::{Budget, Owner},
     driver::{Driver, LinkError, Vigil},
     inflow, outflow,
 };
@@ -18,6 +18,9 @@ use crate::{
     body::Body,
     net::{Cork, Tls},
 };
+
+/// How long the other end gets to read what is left and close.
+const LINGER: Duration = Duration::from_secs(10);
 
 /// Answers each stream in a task of its own, until the other end leaves. Once `closing` ends, it takes
 /// no new streams and returns after the last. Dropping the future cuts every stream.
@@ -31,26 +34,30 @@ pub async fn serve<F>(
 where
     F: Future<Output = Response<Body>> + Send + 'static,
 {
-    let cork = Cork::new(io);
+    let mut cork = Cork::new(io);
     let handshake = Box::pin(http2::server(limits).handshake(cork.clone()));
     let mut connection = Box::new(first_frames(handshake, &cork).await?);
     let vigil = if limits.is_authenticated() { Vigil::Listens } else { Vigil::Patient };
-    let mut driver = Driver::new(cork, budget.open_ledger(), connection.ping_pong(), vigil);
+    let mut driver = Driver::new(cork.clone(), budget.open_ledger(), connection.ping_pong(), vigil);
     let mut closing = pin!(closing.fuse());
     poll_fn(|cx| {
         if closing.poll_unpin(cx).is_ready() {
             connection.graceful_shutdown();
         }
         while let Poll::Ready(accepted) = connection.poll_accept(cx)? {
-            let Some((request, respond)) = accepted else { return Poll::Ready(Ok(())) };
-            let head_only = request.method() == Method::HEAD;
-            let response = handler(request.map(|stream| inflow::body(stream, &driver.ledger, None)));
+            let Some((request, respond)) = accepted else { return Poll::Ready(Ok::<_, LinkError>(())) };
+            let (head_only, owner) = (request.method() == Method::HEAD, Owner::of(request.headers()));
+            let response = handler(request.map(|stream| inflow::body(stream, &driver.ledger, owner, None)));
             tokio::spawn(answer(Box::pin(response), respond, head_only));
         }
         driver.upkeep(cx, |window| connection.set_initial_window_size(window))?;
         Poll::Pending
     })
-    .await
+    .await?;
+    // The last answer may still be on its way. If the socket were closed now, the reader's next window update
+    // would have the kernel reset the connection and drop the rest.
+    let _ = tokio::time::timeout(LINGER, tokio::io::copy(&mut cork, &mut tokio::io::sink())).await;
+    Ok(())
 }
 
 /// Some clients wait for the server's settings before they send their own.

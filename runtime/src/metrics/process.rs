@@ -38,9 +38,12 @@ impl Collector for Usage {
         }
         let resident = field(24).map(|pages| pages * page_size() as u64);
         let open = fs::read_dir("/proc/self/fd").ok().map(|entries| entries.count() as u64);
+        let runtime = tokio::runtime::Handle::try_current().ok();
+        let tasks = runtime.map(|runtime| runtime.metrics().num_alive_tasks() as u64);
         for (name, help, value) in [
             ("process_resident_memory_bytes", "Resident memory.", resident),
             ("process_threads", "Operating-system threads.", field(20)),
+            ("process_tasks", "Asynchronous tasks that have not ended.", tasks),
             ("process_open_fds", "Open file descriptors.", open),
             ("process_max_fds", "The limit on open file descriptors.", getrlimit(Resource::Nofile).current),
             (

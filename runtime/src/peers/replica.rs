@@ -52,7 +52,7 @@ impl Replica {
 
     pub(super) fn set_announced(&self, announced: bool) {
         self.announced.store(announced, Relaxed);
-        self.renewed.notify_waiters();
+        self.renewed.notify_one();
     }
 
     pub(super) fn is_settled(&self) -> bool {

@@ -1067,6 +1067,7 @@ spec:
                   annotations: {}
                   extraAddresses: []
                   type: ClusterIP
+                  webSocketURLs: []
                 description: The port that agents dial.
                 properties:
                   address:
@@ -1143,6 +1144,19 @@ spec:
                     - Route
                     - TLSRoute
                     type: string
+                  webSocketURLs:
+                    default: []
+                    description: "Where agents fall back to a WebSocket: wss:// URLs that lead to this port, or to the gateway's /_tunnel."
+                    items:
+                      maxLength: 260
+                      type: string
+                    maxItems: 4
+                    type: array
+                    x-kubernetes-validations:
+                    - message: each must be wss://HOST[:PORT][/PATH], such as wss://hub.example/_tunnel
+                      rule: >-
+                        self.all(url,
+                        url.matches(r'^wss://([A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?(\.[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?)*|\[[0-9A-Fa-f:.]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[-._~%A-Za-z0-9/]*)?$'))
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .address

@@ -102,6 +102,7 @@ impl Plan {
         settings.spoke_defaults = inputs.spec.spoke_defaults.clone();
         settings.spoke_defaults.exposed_services.extend(notes.exposed_services.values().flatten().cloned());
         settings.tunnel_addresses = notes.tunnel.to_dial().map(ToString::to_string).collect();
+        settings.tunnel_addresses.extend_from_slice(&inputs.spec.tunnel.websocket_urls);
         settings.gateway = inputs.spec.gateway.settings.clone();
         settings.per_spoke_histograms = inputs.spec.monitoring.per_spoke_histograms;
         let wake = notes.tunnel.next_check(inputs.now);

@@ -15,7 +15,7 @@ use tokio::{
     time::Instant,
 };
 
-use crate::{traffic::Traffic, tunnel::Controls};
+use crate::{identity::SpokeKeys, traffic::Traffic, tunnel::Controls};
 
 /// Several agent replicas, each with old tunnels that an exec keeps open, stay well below this.
 const MAX_TUNNELS: usize = 32;
@@ -61,6 +61,7 @@ pub struct Entry {
     /// A tunnel came or went, here or on another replica.
     pub rerouted: Notify,
     pub traffic: Traffic,
+    pub signing_keys: SpokeKeys,
 }
 
 struct Slot {
@@ -95,6 +96,7 @@ impl Entry {
             gap_ends: Mutex::new(gap_ends),
             rerouted: Notify::new(),
             traffic: Traffic::default(),
+            signing_keys: SpokeKeys::default(),
         })
     }
 
@@ -149,9 +151,12 @@ impl Entry {
         Some((best.summary.clone(), best.link.round_trip()))
     }
 
-    pub fn serving_tunnels(&self) -> Vec<Arc<Controls>> {
-        let serves = |slot: &&Slot| slot.listing.as_ref().is_some_and(|it| it.standing == Standing::Serving);
-        self.tunnels.read().iter().filter(serves).map(|slot| slot.controls.clone()).collect()
+    /// None while an earlier tunnel still finishes its streams, or moves could add up until that one is cut.
+    pub fn movable_tunnels(&self) -> Vec<Arc<Controls>> {
+        let controls = |slot: &Slot| {
+            (slot.listing.as_ref()?.standing == Standing::Serving).then(|| slot.controls.clone())
+        };
+        self.tunnels.read().iter().map(controls).collect::<Option<_>>().unwrap_or_default()
     }
 }
 

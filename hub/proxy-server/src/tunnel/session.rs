@@ -1,6 +1,9 @@
 //! Steers one tunnel: sends the agent its settings, takes its status, and retires the tunnel in the end.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    pin::pin,
+    time::{Duration, SystemTime},
+};
 
 use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -93,7 +96,7 @@ impl<'a> Session<'a> {
         let mut client = AgentClient::new(Channel(link.clone())).max_decoding_message_size(MAX_STATUS_BYTES);
         let call = tokio::time::timeout(FIRST_STATUS_TIMEOUT, client.session(ReceiverStream::new(messages)));
         let mut incoming = Box::pin(call).await??.into_inner();
-        let (mut told_of_drain, mut next_message) = (false, Instant::now());
+        let (mut turn_to_move, mut next_message) = (pin!(hub.drain.turn_to_move().fuse()), Instant::now());
         loop {
             let deadline = this.retires_at.or(this.expires_at);
             tokio::select! {
@@ -108,10 +111,7 @@ impl<'a> Session<'a> {
                 Ok(()) = fleet.changed() => this.push_settings()?,
                 Ok(()) = record.changed() => this.push_settings()?,
                 Some(outcome) = async { Some(this.errand.as_mut()?.await) } => this.finish_errand(outcome)?,
-                () = hub.drain.begun.cancelled(), if !told_of_drain => {
-                    told_of_drain = true;
-                    this.send(Kind::Replace(Replace {}))?;
-                }
+                () = &mut turn_to_move => this.send(Kind::Replace(Replace {}))?,
                 () = hub.drain.tunnels.closing.cancelled(), if this.retires_at.is_none() => this.retire(),
                 () = controls.replace.notified() => this.send(Kind::Replace(Replace {}))?,
                 () = link.worn(), if this.expires_at.is_none() => this.replace_soon()?,

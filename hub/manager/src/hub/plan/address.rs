@@ -33,7 +33,7 @@ impl Port {
     }
 
     pub fn exposure(self, spec: &ConfigurationSpec) -> &Exposure {
-        self.pick(&spec.tunnel, &spec.gateway.exposure)
+        self.pick(&spec.tunnel.exposure, &spec.gateway.exposure)
     }
 
     fn pick<T>(self, tunnel: T, gateway: T) -> T {
