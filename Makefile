@@ -5,7 +5,7 @@ CHARTS := deploy/charts
 # command from rebuilding another's dependencies.
 ALL := --locked --workspace
 
-.PHONY: help build build-tests demo test test-pods images bench generate lint
+.PHONY: help build build-tests demo test test-pods images bench chaos generate lint
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -33,6 +33,9 @@ images: ## Build both images; REGISTRY, TAG and ENGINE override the defaults
 bench: ## Measure a release build beside direct access and an HAProxy chain
 	$(CARGO) build $(ALL) --release
 	$(BIN)/release/spokewire-bench $(ARGS)
+
+chaos: build-tests ## Break a hub and its spokes at random under load; ARGS="--duration 30m --seed N"
+	$(BIN)/debug/spokewire-chaos $(ARGS)
 
 generate: build ## Write the CRDs and the charts' values schemas
 	$(BIN)/debug/spokewire-generate $(CHARTS)

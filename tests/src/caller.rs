@@ -102,6 +102,7 @@ impl Caller {
         let sender = if self.version == Version::HTTP_2 {
             let mut builder = http2::Builder::new(TokioExecutor::new());
             // So that a body which a test leaves unread holds up only itself.
+            builder.initial_stream_window_size(256 << 10);
             builder.initial_connection_window_size(i32::MAX.cast_unsigned()).max_header_list_size(1 << 20);
             let (sender, driver) = builder.handshake(TokioIo::new(self.tls(&["h2"]).await?)).await?;
             tokio::spawn(driver);
@@ -152,6 +153,13 @@ enum Sender {
 }
 
 impl Connection {
+    pub fn is_closed(&self) -> bool {
+        match &self.sender {
+            Sender::One(sender) => sender.is_closed(),
+            Sender::Two(sender) => sender.is_closed(),
+        }
+    }
+
     /// Adds the caller's host and token, unless the request has its own. The body may stream.
     pub async fn open(
         &mut self,

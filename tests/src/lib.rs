@@ -7,7 +7,9 @@
 
 mod caller;
 mod cluster;
+mod footprint;
 mod hub;
+mod origin;
 mod load;
 mod relay;
 mod report;
@@ -19,6 +21,8 @@ mod world;
 
 pub use caller::{Caller, Connection, Reply};
 pub use cluster::Cluster;
+pub use footprint::{Footprint, plain_metrics, sum_of};
+pub use origin::{Checked, Echo, Events, Origin, Pattern, Wrong};
 pub use hub::{Hub, HubBuilder};
 pub use load::{Load, Tally};
 pub use relay::Relay;

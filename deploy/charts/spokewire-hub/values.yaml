@@ -68,6 +68,8 @@ tunnel: {}
   # address:
   # Further addresses that reach this port. They go into the certificate, and agents fall back to them.
   # extraAddresses: []
+  # Where agents fall back to a WebSocket: wss:// URLs that lead to this port, or to the gateway's /_tunnel.
+  # webSocketURLs: []
   # Put on the exposing object.
   # annotations: {}
   # For NodePort and LoadBalancer.
