@@ -12,7 +12,7 @@ use spokewire_runtime::{
     logging::LogLevel,
     metrics::TlsState,
     process::Process,
-    tls::{PROFILE_CONFIG_MAP, Profile},
+    tls::{PROFILE_CONFIG_MAP, Profile, Roots},
     watch::Seen,
 };
 use tokio::sync::{Mutex, watch};
@@ -189,6 +189,9 @@ impl Governor {
         }
         self.log_level.set(Some(&inputs.settings.log_level));
         self.tls_state.set_profile(&profile);
+        let hub_roots =
+            inputs.settings.hub.as_ref().and_then(|hub| Roots::from_pem(hub.ca_pem.as_bytes()).ok());
+        self.tls_state.set_expiry("hub_ca", hub_roots.and_then(|roots| roots.expires()));
         self.metrics.set_profile_source(&profile_source);
         self.metrics.settings_applied.set((problem.is_none() && inputs.settings.version.is_some()).into());
         let (settings, local_profile) = (inputs.settings.clone(), inputs.local.clone());

@@ -22,6 +22,11 @@ pub enum Tool {
     ApiServer,
     Kubectl,
     Helm,
+    Prometheus,
+    Promtool,
+    Grpcurl,
+    /// With the `kubernetes` package.
+    Python,
 }
 
 impl Tool {
@@ -31,6 +36,10 @@ impl Tool {
             Self::ApiServer => "kube-apiserver",
             Self::Kubectl => "kubectl",
             Self::Helm => "helm",
+            Self::Prometheus => "prometheus",
+            Self::Promtool => "promtool",
+            Self::Grpcurl => "grpcurl",
+            Self::Python => "python3",
         }
     }
 
@@ -40,12 +49,18 @@ impl Tool {
             Self::ApiServer => "kubernetes-server=1.34",
             Self::Kubectl => "kubernetes-client=1.34",
             Self::Helm => "kubernetes-helm",
+            Self::Prometheus | Self::Promtool => "prometheus",
+            Self::Grpcurl => "grpcurl",
+            Self::Python => "python-kubernetes",
         }
     }
 
     /// From PATH, else from the cache, where it is installed first if need be.
     pub async fn locate(self) -> Result<PathBuf> {
-        if let Some(program) = on_path(self.name()) {
+        let is_complete = |program: &PathBuf| {
+            self != Self::Python || run(Command::new(program).args(["-c", "import kubernetes"]), "").is_ok()
+        };
+        if let Some(program) = on_path(self.name()).filter(is_complete) {
             return Ok(program);
         }
         let cache = cache_folder()?.join("tools");

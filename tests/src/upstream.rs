@@ -45,12 +45,21 @@ impl Upstream {
 
     /// Its certificate is valid for loopback and `hosts`.
     pub fn tls(router: Router, hosts: &[&str]) -> Self {
+        Self::tls_of(rustls::DEFAULT_VERSIONS, router, hosts)
+    }
+
+    /// The same, with only these versions.
+    pub fn tls_of(
+        versions: &[&'static rustls::SupportedProtocolVersion],
+        router: Router,
+        hosts: &[&str],
+    ) -> Self {
         let authority = Authority::new("upstream").must();
         let credential = authority.server(hosts).must();
         let chain = vec![CertificateDer::from_pem_slice(credential.certificate.as_bytes()).must()];
         let key = PrivateKeyDer::from_pem_slice(credential.key.as_bytes()).must();
         let config = ServerConfig::builder_with_provider(default_provider().into());
-        let config = config.with_safe_default_protocol_versions().must();
+        let config = config.with_protocol_versions(versions).must();
         let mut config = config.with_no_client_auth().with_single_cert(chain, key).must();
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Self::start(router, Some(Arc::new(config).into()), authority.pem())

@@ -10,6 +10,8 @@ use super::{Tool, run};
 const KUBERNETES: &str = "v1.34.3";
 const ETCD: &str = "v3.6.5";
 const HELM: &str = "v3.19.0";
+const GRPCURL: &str = "1.9.3";
+const PROMETHEUS: &str = "3.5.0";
 
 pub struct Release {
     /// The URL of the folder that holds both files.
@@ -44,6 +46,21 @@ impl Release {
                 file: format!("etcd-{ETCD}-{os}-{arch}.tar.gz"),
                 checksums: "SHA256SUMS".to_owned(),
                 member: Some(format!("etcd-{ETCD}-{os}-{arch}/etcd")),
+            },
+            Tool::Prometheus | Tool::Promtool => Self {
+                folder: format!("https://github.com/prometheus/prometheus/releases/download/v{PROMETHEUS}"),
+                file: format!("prometheus-{PROMETHEUS}.{os}-{arch}.tar.gz"),
+                checksums: "sha256sums.txt".to_owned(),
+                member: Some(format!("prometheus-{PROMETHEUS}.{os}-{arch}/{name}")),
+            },
+            Tool::Python => bail!("install Python's package `kubernetes`, or micromamba"),
+            Tool::Grpcurl => Self {
+                folder: format!("https://github.com/fullstorydev/grpcurl/releases/download/v{GRPCURL}"),
+                file: format!("grpcurl_{GRPCURL}_{os}_{arch}.tar.gz")
+                    .replace("darwin", "osx")
+                    .replace("amd64", "x86_64"),
+                checksums: format!("grpcurl_{GRPCURL}_checksums.txt"),
+                member: Some(name.to_owned()),
             },
             Tool::Helm => Self {
                 folder: "https://get.helm.sh".to_owned(),

@@ -153,6 +153,9 @@ impl FleetCollector {
                 entries.iter().zip(&states).map(|(entry, state)| (label(entry), i64::from(state[index]))),
             )?;
         }
+        let suspended = entries.iter().filter(|entry| entry.record().spec.suspended);
+        let help = "1 for each suspended spoke, and absent for the others";
+        encode_gauges(encoder, "spoke_suspended", help, suspended.map(|entry| (label(entry), 1)))?;
         let round_trips =
             entries.iter().filter_map(|entry| Some((label(entry), entry.summary()?.1.as_secs_f64())));
         encode_gauges(
@@ -222,7 +225,6 @@ impl FleetCollector {
     }
 }
 
-/// A Spoke's name is a DNS label, so it needs no escaping.
 fn label(entry: &Entry) -> [(&str, &str); 1] {
     [("spoke", &entry.name)]
 }

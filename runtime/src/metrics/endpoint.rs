@@ -14,7 +14,7 @@ use tokio::{net::TcpListener, sync::watch};
 use tower::ServiceExt;
 
 use crate::{
-    body,
+    body, forward,
     link::Budget,
     listener::{self, Connection, HTTP_ALPN, Port, Probation, WaitingRoom},
     probes,
@@ -114,7 +114,7 @@ impl Guarded {
         if probation.is_over_limit() {
             return Err(Refusal::Crowded);
         }
-        let token = bearer_token(&request.headers).ok_or(Refusal::Unauthenticated)?;
+        let token = forward::bearer_token(&request.headers).ok_or(Refusal::Unauthenticated)?;
         let user = self.reviewer.authenticate(token).await?.ok_or(Refusal::Unauthenticated)?;
         if !matches!(request.method, Method::GET | Method::HEAD) {
             return Err(Refusal::Method);
@@ -126,11 +126,6 @@ impl Guarded {
         probation.pass();
         Ok(())
     }
-}
-
-fn bearer_token(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -186,6 +181,5 @@ pub async fn response(headers: &HeaderMap, text: impl FnOnce() -> String + Send 
 
 /// A coding with a weight is passed over, since plain text is always acceptable.
 fn accepts_gzip(headers: &HeaderMap) -> bool {
-    let lists = headers.get_all(header::ACCEPT_ENCODING).iter().filter_map(|value| value.to_str().ok());
-    lists.flat_map(|list| list.split(',')).any(|coding| coding.trim().eq_ignore_ascii_case("gzip"))
+    forward::list(headers, header::ACCEPT_ENCODING).any(|coding| coding.eq_ignore_ascii_case("gzip"))
 }

@@ -74,6 +74,10 @@ impl<V: Clone + Send + Sync + 'static> Cache<V> {
             places: Arc::new(Semaphore::new(limits.running + limits.waiting)),
             turns: Arc::new(Semaphore::new(limits.running)),
         };
+        // A counter that first appears at 1 shows no increase.
+        for outcome in ["allowed", "refused", "failed", "overloaded"] {
+            outcomes.get_or_create(&[("kind", kind), ("outcome", outcome)]).inc_by(0);
+        }
         let refusals = Table::new(limits.entries, limits.refusal_lifetime, limits.refusal_lifetime);
         Arc::new(Self {
             kind,

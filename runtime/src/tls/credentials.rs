@@ -40,7 +40,7 @@ impl Credentials {
     pub fn self_signed(names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
         let names: Vec<String> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
         let rsa = self_sign(&KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256)?, names.clone())?;
-        Self::new(self_sign(&KeyPair::generate()?, names)?, Some(rsa))
+        Self::new(self_sign(&KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?, names)?, Some(rsa))
     }
 
     /// A certificate that only carries the key, for a server that knows its clients by their keys.

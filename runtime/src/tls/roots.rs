@@ -1,6 +1,6 @@
 //! The certificates that one side trusts.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::SystemTime};
 
 use k8s_openapi::api::core::v1::Secret;
 use rustls::{
@@ -52,6 +52,11 @@ impl Roots {
 
     pub fn store(&self) -> Arc<RootCertStore> {
         self.store.clone()
+    }
+
+    /// When the last of them expires.
+    pub fn expires(&self) -> Option<SystemTime> {
+        self.certificates.iter().filter_map(|root| Some(x509::not_after(&x509::parse(root).ok()?))).max()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,4 +1,16 @@
 //! The end-to-end tests. They are one program, so that they can share API servers.
+#![allow(clippy::unwrap_used, reason = "helpers here are test code too")]
 
+mod access;
 mod charts;
+mod demo;
+mod impersonation;
+mod joining;
+mod kubeconfig;
+mod manager;
+mod monitoring;
+mod reach;
+mod register;
 mod rig;
+mod stalled;
+mod tls;

@@ -17,6 +17,8 @@ use crate::{Hub, gateway, router::ToAgent};
 
 /// An agent's own are about 10 KiB.
 const MAX_BYTES: usize = 256 * 1024;
+/// An agent has about 100. Each costs Prometheus memory, however short it is.
+const MAX_LINES: usize = 500;
 /// Below Prometheus's default scrape timeout.
 const TIMEOUT: Duration = Duration::from_secs(8);
 
@@ -57,7 +59,7 @@ async fn scrape(State(hub): State<Arc<Hub>>, Path(name): Path<String>, headers: 
 /// whose they are and no timestamp. So it can speak for no other spoke, however Prometheus is set up.
 fn confine(text: &str) -> String {
     let mut confined = String::with_capacity(text.len());
-    for line in text.lines().filter(|line| !line.contains(char::is_control)) {
+    for line in text.lines().filter(|line| !line.contains(char::is_control)).take(MAX_LINES) {
         if let Some(comment) = line.strip_prefix("# HELP ").or(line.strip_prefix("# TYPE ")) {
             if comment.split(' ').next().is_some_and(is_own_name) {
                 let _ = writeln!(confined, "{line}");
@@ -92,7 +94,7 @@ fn sample(line: &str) -> Option<String> {
         let (label, after) = rest.split_once("=\"").filter(|(label, _)| is_name(label))?;
         // No label of an agent's needs an escape.
         let (text, after) = after.split_once('"').filter(|(text, _)| !text.contains('\\'))?;
-        if !matches!(label, "component" | "spoke" | "job" | "instance") {
+        if !matches!(label, "component" | "spoke" | "job" | "instance" | "namespace" | "cluster") {
             let _ = write!(sample, ",{label}=\"{text}\"");
         }
         rest = after.strip_prefix(',').unwrap_or(after);
@@ -109,6 +111,12 @@ mod tests {
         let text = "# HELP spokewire_agent_tunnels Open tunnels.\n# TYPE spokewire_agent_tunnels gauge\n\
                     spokewire_agent_tunnels{component=\"agent\",version=\"0.1.0\",source=\"central+local\"} 1\n";
         assert_eq!(confine(text), text);
+    }
+
+    #[test]
+    fn an_agent_cannot_flood_prometheus_with_series() {
+        let text: String = (0..5000).map(|number| format!("spokewire_up{{n=\"{number}\"}} 1\n")).collect();
+        assert_eq!(confine(&text).lines().count(), MAX_LINES);
     }
 
     #[test]
