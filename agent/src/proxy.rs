@@ -129,7 +129,9 @@ impl Proxy {
             self.reviewer.authenticate(token).await?.ok_or(Refusal::BadSpokeToken)?;
         }
         forward::strip_hop_headers(headers, impersonation::is_header);
-        headers.extend(upstream_authorization.map(|value| (header::AUTHORIZATION, value)));
+        if let Some(value) = upstream_authorization {
+            headers.insert(header::AUTHORIZATION, value);
+        }
         Box::pin(self.service(target, request, upgrade, applied)).await
     }
 
@@ -148,13 +150,10 @@ impl Proxy {
             request.headers().get(header::CONTENT_TYPE).map(HeaderValue::as_bytes).unwrap_or_default();
         let wire = match content_type {
             _ if upgrade.is_some() => Wire::Http1,
+            b"application/grpc" => Wire::Http2,
+            _ if content_type.starts_with(b"application/grpc+") => Wire::Http2,
             _ if target.tls => Wire::Either,
-            _ if resolved.h2c
-                || content_type == b"application/grpc"
-                || content_type.starts_with(b"application/grpc+") =>
-            {
-                Wire::Http2
-            }
+            _ if resolved.h2c => Wire::Http2,
             _ => Wire::Http1,
         };
         let destination = &resolved.destination;
@@ -223,7 +222,9 @@ fn relativize_location(headers: &mut HeaderMap, destination: &Destination) {
         let rest = text.strip_prefix(scheme)?.strip_prefix("://")?.strip_prefix(authority.as_str())?;
         HeaderValue::try_from(format!("/{}", rest.trim_start_matches('/'))).ok()
     });
-    headers.extend(path.map(|path| (header::LOCATION, path)));
+    if let Some(path) = path {
+        headers.insert(header::LOCATION, path);
+    }
 }
 
 struct OpenStream(Gauge);

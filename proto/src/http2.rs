@@ -51,7 +51,9 @@ impl Limits {
     /// For a port that anyone can dial.
     pub const fn public(header_bytes: u32) -> Self {
         // Kubernetes clients open another connection when one is full.
-        Self { frame_size: 64 * KIB, header_bytes, streams: 1000, authenticated: false }
+        // h2 allows as many frames for one request's headers as would hold `header_bytes` at this frame size,
+        // but clients cut headers at 16 KiB. So with any larger size the gateway's limit would be out of reach.
+        Self { frame_size: 32 * KIB, header_bytes, streams: 1000, authenticated: false }
     }
 
     pub fn is_authenticated(self) -> bool {

@@ -108,14 +108,19 @@ async fn review(user: &User, asked: &[(HeaderName, String)], reviewer: &Reviewer
         };
         let subresource = key.as_deref().unwrap_or_default();
         let access = Access::Resource { verb: "impersonate", group, resource, subresource, namespace, name };
-        match reviewer.authorize(user, access).await? {
-            true => Ok(()),
-            false => Err(Refusal::ImpersonationForbidden {
-                user: user.name.clone(),
-                resource: resource.into(),
-                name: name.into(),
-            }),
+        if reviewer.authorize(user, access).await? {
+            return Ok(());
         }
+        // In the API server's words, which say what rule is missing.
+        let resource = key.as_ref().map_or(resource.to_owned(), |key| format!("{resource}/{key}"));
+        let scope = match namespace {
+            "" => "at the cluster scope".to_owned(),
+            _ => format!("in the namespace {namespace:?}"),
+        };
+        Err(Refusal::ImpersonationForbidden(format!(
+            "{name:?} is forbidden: User {:?} cannot impersonate resource {resource:?} in API group {group:?} {scope}",
+            user.name
+        )))
     });
     reviews.buffered(16).try_collect().await
 }

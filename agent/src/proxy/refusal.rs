@@ -21,8 +21,8 @@ pub enum Refusal {
     UnusableName(String),
     #[error("groups, a UID or extras can be impersonated only together with a user")]
     ImpersonationWithoutUser,
-    #[error("{resource} {name:?} is forbidden: User {user:?} cannot impersonate resource {resource:?}")]
-    ImpersonationForbidden { user: String, resource: String, name: String },
+    #[error("{0}")]
+    ImpersonationForbidden(String),
     #[error("the agent has reached its limit of open streams; see the Spoke's spec.limits")]
     Crowded,
     #[error(transparent)]
@@ -46,8 +46,7 @@ impl Refusal {
             | Self::ImpersonationWithoutUser
             | Self::Service(_, AmbiguousPort) => (StatusCode::BAD_REQUEST, "bad_request"),
             Self::Anonymous | Self::BadSpokeToken => (StatusCode::UNAUTHORIZED, "unauthenticated"),
-            Self::ImpersonationForbidden { .. }
-            | Self::Service(_, NotExposed | NotAllowed | ExternalName) => {
+            Self::ImpersonationForbidden(_) | Self::Service(_, NotExposed | NotAllowed | ExternalName) => {
                 (StatusCode::FORBIDDEN, "forbidden")
             }
             Self::Service(_, Missing | NoSuchPort(_)) => (StatusCode::NOT_FOUND, "not_found"),

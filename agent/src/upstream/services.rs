@@ -197,8 +197,9 @@ impl Services {
     }
 }
 
+/// A port's name may be all digits, but must not pass for another port's number.
 fn is_named(port: &ServicePort, wanted: &str) -> bool {
-    port.name.as_deref() == Some(wanted) || wanted.parse() == Ok(port.port)
+    wanted.parse().map_or(port.name.as_deref() == Some(wanted), |number: i32| number == port.port)
 }
 
 fn choose_port<'a>(spec: &'a ServiceSpec, wanted: Option<&str>) -> Result<&'a ServicePort, ServiceError> {

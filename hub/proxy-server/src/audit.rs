@@ -1,15 +1,19 @@
 //! One log line for each refusal, write and upgrade.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::net::SocketAddr;
 
-use http::{Method, StatusCode, Uri};
+use http::{HeaderValue, Method, StatusCode, Uri};
 use spokewire_api::fleet::Audit;
-use spokewire_runtime::{logging::AUDIT, review::User};
+use spokewire_proto::stream::ServiceTarget;
+use spokewire_runtime::logging::AUDIT;
 use tokio::time::Instant;
+
+use crate::identity::Principal;
 
 /// nginx's code for a caller that left before the answer.
 const CALLER_LEFT: u16 = 499;
-const MAX_PATH: usize = 2048;
+/// Of each text that a stranger can choose.
+const MAX_TEXT: usize = 2048;
 
 /// Written when it is dropped, so that a write whose caller left still gets its line.
 pub struct Line {
@@ -19,7 +23,9 @@ pub struct Line {
     method: Method,
     uri: Uri,
     pub spoke: String,
-    pub user: Option<Arc<User>>,
+    pub service: Option<ServiceTarget>,
+    pub caller: Option<Principal>,
+    pub impersonating: Option<HeaderValue>,
     status: u16,
     refusal: Option<&'static str>,
 }
@@ -33,7 +39,9 @@ impl Line {
             method: method.clone(),
             uri: uri.clone(),
             spoke: String::new(),
-            user: None,
+            service: None,
+            caller: None,
+            impersonating: None,
             status: CALLER_LEFT,
             refusal: None,
         }
@@ -56,12 +64,18 @@ impl Drop for Line {
             Some(authority) => authority.as_str().rsplit('@').next().unwrap_or_default(),
             None => self.uri.path(),
         };
+        let impersonating = self.impersonating.as_ref().map(|name| String::from_utf8_lossy(name.as_bytes()));
+        // Both clusters can have a service account of one name.
+        let realm = |caller: &Principal| if matches!(caller, Principal::Hub(_)) { "hub" } else { "spoke" };
         tracing::info!(
             target: AUDIT,
-            user = self.user.as_ref().map(|user| user.name.as_str()),
+            user = self.caller.as_ref().map(|caller| caller.user().name.as_str()),
+            realm = self.caller.as_ref().map(realm),
+            impersonating = impersonating.as_deref().map(shortened),
             spoke = self.spoke,
-            verb = %self.method,
-            path = &path[..path.floor_char_boundary(MAX_PATH)],
+            service = self.service.as_ref().map(tracing::field::display),
+            verb = shortened(self.method.as_str()),
+            path = shortened(path),
             status = self.status,
             refusal = self.refusal,
             duration_ms = self.started.elapsed().as_secs_f64() * 1e3,
@@ -69,4 +83,8 @@ impl Drop for Line {
             "request",
         );
     }
+}
+
+fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_TEXT)]
 }

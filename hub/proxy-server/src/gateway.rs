@@ -6,9 +6,13 @@ mod target;
 
 use std::{net::SocketAddr, sync::Arc};
 
-use http::{HeaderValue, Request, Response, StatusCode, Version, header};
+use http::{HeaderName, HeaderValue, Request, Response, StatusCode, Version, header};
+use http_body::Body as _;
 use spokewire_api::report::FLEET_PATH;
-use spokewire_proto::stream::{self, Kind};
+use spokewire_proto::{
+    handshake::WEBSOCKET_PATH,
+    stream::{self, Kind},
+};
 use spokewire_runtime::{
     body::Body,
     forward,
@@ -22,9 +26,11 @@ use crate::{
     fleet::Fleet,
     identity::{Certificate, Credential, Principal, Right},
     refusal::Refusal,
-    report,
+    report, tunnel,
     upgrade::Upgrade,
 };
+
+const IMPERSONATE_USER: HeaderName = HeaderName::from_static("impersonate-user");
 
 /// One caller's connection.
 struct Visit {
@@ -53,10 +59,12 @@ pub async fn serve(hub: Arc<Hub>, Connection { io, remote, offer, probation }: C
 impl Visit {
     async fn answer(self: Arc<Self>, request: Request<Body>) -> Response<Body> {
         let (fleet, version) = (self.hub.fleet(), request.version());
-        let protocol = forward::upgrade(request.headers());
+        // An upgrade's stream has no room for a body, and a server is free to ignore the offer.
+        let protocol = forward::upgrade(request.headers()).filter(|_| request.body().is_end_stream());
         let level = fleet.settings.gateway.audit;
         let mut line =
             audit::Line::begin(level, self.remote, request.method(), request.uri(), protocol.is_some());
+        line.impersonating = request.headers().get(IMPERSONATE_USER).cloned();
         let (mut response, refusal) = match self.pass_on(request, protocol, &fleet, &mut line).await {
             Ok(response) => (response, None),
             Err(refusal) => {
@@ -93,13 +101,16 @@ impl Visit {
             None if uri.path().starts_with(FLEET_PATH) => {
                 return Box::pin(self.report(request, host_text, fleet, line)).await;
             }
+            None if uri.path() == WEBSOCKET_PATH => {
+                return Ok(tunnel::answer_websocket(hub, request, self.remote));
+            }
             by_host => Target::parse(by_host, request.method(), &uri, request.headers())?,
         };
-        line.spoke = target.spoke.to_string();
+        (line.spoke, line.service) = (target.spoke.to_string(), target.service.clone());
         let entry = hub.directory.get(&target.spoke);
         let credential = self.credential(request.headers(), host_text)?;
         let principal = hub.authenticator.identify(credential, fleet, entry.as_deref(), hub).await?;
-        line.user = Some(principal.user().clone());
+        line.caller = Some(principal.clone());
         self.probation.pass();
         if let Principal::Hub(user) = &principal {
             let right = if target.service.is_some() {
@@ -111,7 +122,7 @@ impl Visit {
         }
         let entry = entry.ok_or(Refusal::NoSuchSpoke)?;
 
-        headers::for_spoke(request.headers_mut(), &target, &principal, &self.forwarded_for, host.as_ref());
+        headers::for_spoke(request.headers_mut(), &target, &principal, &self.forwarded_for, host.as_ref())?;
         let upgrade = protocol.and_then(|protocol| {
             let upgrade = Upgrade::prepare(&mut request)?;
             request.headers_mut().insert(stream::UPGRADE, protocol);
@@ -156,9 +167,9 @@ impl Visit {
         line: &mut audit::Line,
     ) -> Result<Response<Body>, Refusal> {
         let credential = self.credential(request.headers(), host)?;
-        let user = self.hub.authenticator.identify(credential, fleet, None, &self.hub).await?.user().clone();
-        line.user = Some(user.clone());
+        let principal = self.hub.authenticator.identify(credential, fleet, None, &self.hub).await?;
+        line.caller = Some(principal.clone());
         self.probation.pass();
-        report::answer(&self.hub, &user, request).await
+        report::answer(&self.hub, principal.user(), request).await
     }
 }

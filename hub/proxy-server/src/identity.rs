@@ -8,6 +8,7 @@ mod spoke_token;
 use std::{borrow::Cow, sync::Arc};
 
 pub use certificate::{Certificate, user_of};
+pub use spoke_token::SpokeKeys;
 use spokewire_runtime::{
     process::Process,
     review::{Access, Reviewer, User},
@@ -23,6 +24,7 @@ pub struct Credential<'a> {
     pub token: Option<Cow<'a, str>>,
 }
 
+#[derive(Clone)]
 pub enum Principal {
     /// The hub authorises this user, and the agent impersonates them.
     Hub(Arc<User>),
@@ -66,7 +68,7 @@ impl Authenticator {
         spoke: Option<&Entry>,
         hub: &Hub,
     ) -> Result<Principal, Refusal> {
-        let mut refusal = Refusal::BadToken;
+        let mut as_id_token = None;
         let token = match (credential.certificate.map(|it| it.user(&self.caller_roots)), credential.token) {
             (Some(Ok(user)), _) => return Ok(Principal::Hub(user)),
             (_, Some(token)) => token,
@@ -85,22 +87,25 @@ impl Authenticator {
             {
                 Some(Ok(user)) => return Ok(Principal::Hub(Arc::new(user))),
                 // The hub's API server may trust the same issuer on other terms.
-                Some(Err(why)) => refusal = why,
+                Some(Err(why)) => as_id_token = Some(why),
                 None => {}
             }
         }
         if let Some(user) = self.reviewer.authenticate(&token).await? {
             return Ok(Principal::Hub(user));
         }
+        // A spoke could claim an issuer's public keys for its own.
+        if let Some(refusal) = as_id_token {
+            return Err(refusal);
+        }
         // Last, so that nothing the hub would accept is ever taken for a spoke's.
-        if let Some(tunnel) = spoke.filter(|_| settings.spoke_tokens()).and_then(|entry| hub.tunnel(entry))
-            && let Some(status) = &tunnel.status
-            && let Some(user) =
-                Box::pin(spoke_token::verify(&token, &status.signing_keys, &self.hub_keys)).await?
+        if let Some(entry) = spoke.filter(|_| settings.spoke_tokens())
+            && let Some(keys) = entry.signing_keys.current(hub.tunnel(entry), record.spec.join.generation)
+            && let Some(user) = Box::pin(spoke_token::verify(&token, &keys, &self.hub_keys)).await?
         {
             return Ok(Principal::Spoke(Arc::new(user)));
         }
-        Err(refusal)
+        Err(Refusal::BadToken)
     }
 
     /// The answer is the same whether or not the spoke exists.

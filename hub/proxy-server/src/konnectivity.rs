@@ -20,7 +20,7 @@ use spokewire_runtime::{
 
 use crate::{
     Hub, audit,
-    identity::{self, Right},
+    identity::{self, Principal, Right},
     refusal::Refusal,
     upgrade::Upgrade,
 };
@@ -78,7 +78,7 @@ impl Client {
         let (level, uri) =
             (self.hub.fleet().settings.gateway.audit, address.parse::<Uri>().unwrap_or_default());
         let mut line = audit::Line::begin(level, self.remote, &Method::CONNECT, &uri, true);
-        line.user = Some(self.user.clone());
+        line.caller = Some(Principal::Hub(self.user.clone()));
         let response = match self.open(address, to_spoke, &mut line).await {
             Ok(response) => response,
             Err(refusal) => {

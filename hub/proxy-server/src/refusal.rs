@@ -12,6 +12,8 @@ pub enum Refusal {
     BadService(#[from] InvalidService),
     #[error("the request's headers are over the limit of {0} bytes")]
     HeadersTooLarge(u32),
+    #[error("the names of the caller's groups are too long, all together, to be passed on")]
+    IdentityTooLarge,
     #[error("the hub needs a bearer token or a client certificate")]
     NoCredential,
     #[error("the hub does not accept the token")]
@@ -53,7 +55,7 @@ impl Refusal {
         use Refusal::*;
         match self {
             BadRequest(_) | BadService(_) => (StatusCode::BAD_REQUEST, "bad_request"),
-            HeadersTooLarge(_) => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "limit"),
+            HeadersTooLarge(_) | IdentityTooLarge => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "limit"),
             NoCredential | BadToken | BadIdToken(_) | BadCertificate(_) => {
                 (StatusCode::UNAUTHORIZED, "unauthenticated")
             }

@@ -3,7 +3,7 @@
 use std::mem;
 
 use futures::{TryStreamExt, stream};
-use http::{Request, Response};
+use http::{Request, Response, header};
 use http_body_util::{BodyStream, StreamBody};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
@@ -23,6 +23,8 @@ impl Upgrade {
     /// Makes the request's body what the caller will send after the switch. None if the connection cannot switch.
     pub fn prepare(request: &mut Request<Body>) -> Option<Self> {
         let switched = request.extensions_mut().remove()?;
+        // kubectl's SPDY request says 0, which HTTP/2 would hold the stream to.
+        request.headers_mut().remove(header::CONTENT_LENGTH);
         let (from_caller, later) = oneshot::channel();
         // If the spoke declines, the body just ends, so that its answer gets through.
         let later = stream::once(async {

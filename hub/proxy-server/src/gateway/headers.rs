@@ -11,7 +11,10 @@ use spokewire_proto::{
 use spokewire_runtime::forward;
 
 use super::target::Target;
-use crate::identity::Principal;
+use crate::{identity::Principal, refusal::Refusal};
+
+/// No API server takes more, and headers far over a link's limit would end the whole tunnel.
+const MAX_IDENTITY_BYTES: usize = 1 << 20;
 
 /// How a browser, which cannot set headers on a WebSocket, gives Kubernetes its token.
 const TOKEN_SUBPROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
@@ -49,13 +52,16 @@ pub fn for_spoke(
     principal: &Principal,
     remote: &HeaderValue,
     host: Option<&HeaderValue>,
-) {
+) -> Result<(), Refusal> {
     let credential = match principal {
         Principal::Hub(user) => (stream::CALLER, Some(Caller::header(&user.name, &user.groups))),
         Principal::Spoke(_) => {
             (header::AUTHORIZATION, token(headers).and_then(|it| format!("Bearer {it}").parse().ok()))
         }
     };
+    if credential.1.as_ref().is_some_and(|value| value.len() > MAX_IDENTITY_BYTES) {
+        return Err(Refusal::IdentityTooLarge);
+    }
     let subprotocols = forward::list(headers, header::SEC_WEBSOCKET_PROTOCOL)
         .filter(|it| !it.starts_with(TOKEN_SUBPROTOCOL));
     let subprotocols = subprotocols.collect::<Vec<_>>().join(", ");
@@ -82,6 +88,18 @@ pub fn for_spoke(
         set(FORWARDED_PROTO, "https");
         set(FORWARDED_PREFIX, target.prefix);
         headers.extend(host.map(|host| (FORWARDED_HOST, host.clone())));
+        join_cookies(headers);
+    }
+    Ok(())
+}
+
+/// Over HTTP/2 browsers send a line for each cookie, but an HTTP/1.1 server reads only one.
+fn join_cookies(headers: &mut HeaderMap) {
+    let lines: Vec<_> = headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if lines.len() > 1
+        && let Ok(joined) = HeaderValue::from_bytes(&lines.join(b"; ".as_slice()))
+    {
+        headers.insert(header::COOKIE, joined);
     }
 }
 

@@ -28,6 +28,8 @@ const KEYS_LIFETIME: Duration = Duration::from_secs(300);
 const KEYS_GRACE: Duration = Duration::from_secs(3600);
 /// Anyone can show a token with an unknown key, so that causes a fetch only this often.
 const FETCH_INTERVAL: Duration = Duration::from_secs(3);
+/// By how many seconds an issuer's clock may be ahead, as at kube-apiserver.
+const CLOCK_SKEW: u64 = 300;
 
 type Claims = Map<String, Value>;
 
@@ -154,7 +156,9 @@ fn validation(issuer: &OidcIssuer, used: Algorithm) -> Result<Validation, String
     validation.set_issuer(&[&issuer.issuer]);
     validation.set_audience(&issuer.audiences);
     validation.set_required_spec_claims(&["exp", "iss", "aud"]);
-    (validation.validate_nbf, validation.leeway) = (true, 5);
+    validation.validate_nbf = true;
+    // The leeway is for both ends of a token's life, so the second setting takes it off `exp` again.
+    (validation.leeway, validation.reject_tokens_expiring_in_less_than) = (CLOCK_SKEW, CLOCK_SKEW);
     Ok(validation)
 }
 

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use jsonwebtoken::{Algorithm, Validation};
+use jsonwebtoken::{Algorithm, Validation, get_current_timestamp};
 use serde::Deserialize;
+use spokewire_proto::v1::Tunnel;
 use spokewire_runtime::{review::User, status};
 use tokio::{sync::Mutex, time::Instant};
 
@@ -12,6 +13,32 @@ use crate::refusal::Refusal;
 
 const HUB_KEYS_LIFETIME: Duration = Duration::from_secs(30);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The keys that a spoke's agent has reported.
+#[derive(Default)]
+pub struct SpokeKeys(parking_lot::Mutex<Option<Report>>);
+
+struct Report {
+    join_generation: u32,
+    text: String,
+    keys: Option<Arc<KeySet>>,
+}
+
+impl SpokeKeys {
+    /// They outlast a tunnel, so that a good token is not called bad while the agent dials again. They do
+    /// not outlast a new join token, which may go to another cluster.
+    pub(super) fn current(&self, tunnel: Option<Arc<Tunnel>>, join_generation: u32) -> Option<Arc<KeySet>> {
+        let mut last = self.0.lock();
+        last.take_if(|last| last.join_generation != join_generation);
+        if let Some(text) = tunnel.as_ref().and_then(|tunnel| Some(&tunnel.status.as_ref()?.signing_keys))
+            && last.as_ref().is_none_or(|last| last.text != *text)
+        {
+            let keys = KeySet::parse(text.as_bytes()).map(Arc::new);
+            *last = Some(Report { join_generation, text: text.clone(), keys });
+        }
+        last.as_ref()?.keys.clone()
+    }
+}
 
 /// The keys that sign the hub's own service-account tokens.
 pub struct HubKeys {
@@ -42,15 +69,15 @@ impl HubKeys {
 #[derive(Deserialize)]
 struct Claims {
     sub: String,
+    /// A token from a Secret has none.
+    exp: Option<u64>,
 }
 
-/// The service account, if `spoke_keys` signed the token. The spoke checks the rest itself.
-pub async fn verify(token: &str, spoke_keys: &str, hub_keys: &HubKeys) -> Result<Option<User>, Refusal> {
-    let Some((keys, Claims { sub })) =
-        KeySet::parse(spoke_keys.as_bytes()).and_then(|keys| signed_by(token, &keys).map(|it| (keys, it)))
-    else {
-        return Ok(None);
-    };
+/// The service account, if the spoke's `keys` signed the token and it has not expired. The spoke checks the
+/// rest itself.
+pub async fn verify(token: &str, keys: &KeySet, hub_keys: &HubKeys) -> Result<Option<User>, Refusal> {
+    let is_live = |claims: &Claims| claims.exp.is_none_or(|exp| exp > get_current_timestamp());
+    let Some(Claims { sub, .. }) = signed_by(token, keys).filter(is_live) else { return Ok(None) };
     let hub_keys =
         tokio::time::timeout(FETCH_TIMEOUT, hub_keys.get()).await.map_err(|late| late.to_string()).flatten();
     let hub_keys = hub_keys.map_err(|error| {

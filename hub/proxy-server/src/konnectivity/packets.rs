@@ -73,8 +73,8 @@ async fn carry(client: Arc<Client>, mut incoming: Streaming<Packet>, replies: Re
             Ok(body) => body,
             Err(failed) => return answer(failed.message).await,
         },
-        // All that a client can say before the answer is that it has given up.
-        _ = incoming.message() => return None,
+        // A client that gives up ends the call.
+        () = replies.closed() => return None,
     };
     answer(String::new()).await?;
 
@@ -95,7 +95,8 @@ async fn carry(client: Arc<Client>, mut incoming: Streaming<Packet>, replies: Re
 
 async fn downward(from_spoke: &mut Body, replies: &Replies) -> Result<(), BoxError> {
     while let Some(frame) = from_spoke.frame().await {
-        if let Ok(data) = frame?.into_data() {
+        // The Go client takes an empty packet for the end.
+        if let Some(data) = frame?.into_data().ok().filter(|data| !data.is_empty()) {
             let packet = Payload::Data(Data { connection_id: CONNECTION_ID, error: String::new(), data });
             reply(replies, Kind::Data, packet).await.ok_or("the client is gone")?;
         }
