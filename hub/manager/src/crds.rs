@@ -10,8 +10,8 @@ use kube::{
 };
 use tokio::time::{sleep, timeout};
 
-use crate::FIELD_MANAGER;
-
+/// Helm 4 applies the CRDs on every install, and would refuse to change fields that another manager owns.
+const FIELD_MANAGER: &str = "helm";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Returns once the API server serves both.
