@@ -37,15 +37,23 @@ pub async fn under_load(tunnel: &Cluster, work: impl Future<Output = Result<()>>
         Ok(())
     };
     let kubectl = format!("kubectl {SHOP} get service/web");
+    let work = async {
+        work.await?;
+        // So that the load also meets the state that the work left.
+        let goal = seen.borrow().len() + 20;
+        timeout(PATIENCE, seen.subscribe().wait_for(|names| names.len() >= goal))
+            .await
+            .context("the watch stalled")??;
+        anyhow::Ok(stop.send_replace(true))
+    };
     let traffic = async {
         let (_, reads, _, _, writes) = tokio::try_join!(
-            async { work.await.map(|()| stop.send_replace(true)) },
+            work,
             repeat("a read", 20, &stop, async |_| read(client.clone()).await),
             repeat("a new connection", 100, &stop, async |_| read(config.clone().try_into()?).await),
             repeat("kubectl", 1000, &stop, async |_| tunnel.run(&kubectl).await.map(drop)),
             repeat("a write", 100, &stop, write),
         )?;
-        ensure!(reads > 0 && writes > 0, "there was no load");
         let mut seen = seen.subscribe();
         let caught_up = timeout(PATIENCE, seen.wait_for(|names| names.len() == writes)).await;
         caught_up.context("the watch missed a write")??;

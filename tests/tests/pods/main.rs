@@ -81,8 +81,9 @@ async fn run(fleet: &Fleet, (name, test): (&str, Test)) -> bool {
     };
     let verdict = if outcome.is_ok() { "ok" } else { "FAILED" };
     println!("test {name} ... {verdict} ({} s)", start.elapsed().as_secs());
+    let logs = fleet.hub_witness.new_logs() + &fleet.spoke_witness.new_logs();
     if let Err(error) = &outcome {
-        println!("{error:#}\n{}{}", fleet.hub_witness.recent_logs(), fleet.spoke_witness.recent_logs());
+        println!("{error:#}\n{logs}");
     }
     outcome.is_ok()
 }

@@ -51,17 +51,15 @@ pub async fn a_tls_rotation_rolls_the_hub_once_and_fails_nothing(fleet: &Fleet) 
         for (step, preset, version) in [(1, "modern", "VersionTLS13"), (2, "intermediate", "VersionTLS12")] {
             assert_eq!(rotate(preset).await?, (revision + step, version.to_owned()));
         }
-        // Only the replicas that carry the execs have a reason to stay.
+        // Only the replicas that carry the execs and the watch have a reason to stay.
         fleet
             .hub_witness
             .until_gone(|pod| is_stopping(pod) && !first_replicas.contains(&pod.name_any()))
             .await;
-        try_join_all(execs.iter_mut().map(Session::echo)).await?;
-        drop(execs);
-        fleet.settled().await;
-        Ok(())
+        try_join_all(execs.iter_mut().map(Session::echo)).await.map(drop)
     })
     .await?;
+    fleet.settled().await;
 
     assert_eq!(fleet.hub_witness.history().len() - started, 4, "two rollouts of two replicas");
     assert_eq!(fleet.spoke_witness.names("agent"), agents);
@@ -76,10 +74,11 @@ pub async fn an_agent_is_upgraded_through_its_own_tunnel(fleet: &Fleet) -> Resul
 
     under_load(&fleet.tunnel, async {
         fleet.upgrade_agent("--wait --set joinToken=,logLevel=debug").await?;
-        replaced(&fleet.spoke_witness, &old).await;
+        fleet.spoke_witness.until_gone(|pod| old.contains(&pod.name_any()) && !is_stopping(pod)).await;
         Ok(())
     })
     .await?;
+    replaced(&fleet.spoke_witness, &old).await;
 
     let secrets =
         format!("kubectl {AGENT} get secrets --selector app.kubernetes.io/name=spokewire --output name");

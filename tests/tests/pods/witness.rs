@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    mem,
     net::IpAddr,
     sync::Arc,
 };
@@ -32,7 +33,13 @@ struct Record {
     pods: BTreeMap<String, Pod>,
     gone: BTreeSet<String>,
     addresses: BTreeMap<IpAddr, String>,
-    logs: BTreeMap<String, Vec<String>>,
+    logs: BTreeMap<String, Log>,
+}
+
+#[derive(Default)]
+struct Log {
+    lines: Vec<String>,
+    shown: usize,
 }
 
 /// A connection as a NetworkPolicy sees it: from its true source, to the endpoint behind any Service.
@@ -105,15 +112,21 @@ impl Witness {
     /// Each pod's name, and the lines that it logged.
     pub fn logs(&self) -> Vec<(String, Vec<String>)> {
         let record = self.record.borrow();
-        record.logs.iter().map(|(uid, lines)| (record.pods[uid].name_any(), lines.clone())).collect()
+        record.logs.iter().map(|(uid, log)| (record.pods[uid].name_any(), log.lines.clone())).collect()
     }
 
-    pub fn recent_logs(&self) -> String {
-        let tail = |(name, mut lines): (String, Vec<String>)| {
-            lines.retain(|line| !line.contains("audit"));
-            format!("--- {name}\n{}\n", lines[lines.len().saturating_sub(12)..].join("\n"))
-        };
-        self.logs().into_iter().map(tail).collect()
+    /// What was logged since the last call, without the audit lines of requests.
+    pub fn new_logs(&self) -> String {
+        let mut text = String::new();
+        self.record.send_modify(|record| {
+            for (uid, log) in &mut record.logs {
+                let new = log.lines[mem::replace(&mut log.shown, log.lines.len())..].iter();
+                for line in new.filter(|line| !line.contains(r#""target":"audit""#)) {
+                    text += &format!("{} {line}\n", record.pods[uid].name_any());
+                }
+            }
+        });
+        text
     }
 
     pub async fn flows(&self) -> Result<BTreeSet<Flow>> {
@@ -146,7 +159,7 @@ async fn follow(all: Api<Pod>, own: Api<Pod>, record: Arc<watch::Sender<Record>>
         let has_started = status.phase.is_some_and(|phase| phase != "Pending");
         record.send_modify(|known| {
             if has_started && component(&pod).is_some() && !known.logs.contains_key(&uid) {
-                known.logs.insert(uid.clone(), Vec::new());
+                known.logs.insert(uid.clone(), Log::default());
                 tokio::spawn(follow_log(own.clone(), pod.name_any(), uid.clone(), record.clone()));
             }
             let address = status.pod_ip.filter(|address| Some(address) != status.host_ip.as_ref());
@@ -162,6 +175,6 @@ async fn follow_log(pods: Api<Pod>, name: String, uid: String, record: Arc<watch
     let Ok(log) = pods.log_stream(&name, &params).await else { return };
     let mut lines = log.lines().boxed();
     while let Some(Ok(line)) = lines.next().await {
-        record.send_modify(|known| known.logs.entry(uid.clone()).or_default().push(line));
+        record.send_modify(|known| known.logs.entry(uid.clone()).or_default().lines.push(line));
     }
 }
