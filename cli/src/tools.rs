@@ -1,5 +1,6 @@
 //! Finds the Kubernetes programs that Spokewire runs, and installs missing ones into a cache folder.
 
+mod debian;
 mod release;
 
 use std::{
@@ -25,6 +26,7 @@ pub enum Tool {
     Prometheus,
     Promtool,
     Grpcurl,
+    Nginx,
     /// With the `kubernetes` package.
     Python,
 }
@@ -39,6 +41,7 @@ impl Tool {
             Self::Prometheus => "prometheus",
             Self::Promtool => "promtool",
             Self::Grpcurl => "grpcurl",
+            Self::Nginx => "nginx",
             Self::Python => "python3",
         }
     }
@@ -51,6 +54,7 @@ impl Tool {
             Self::Helm => "kubernetes-helm",
             Self::Prometheus | Self::Promtool => "prometheus",
             Self::Grpcurl => "grpcurl",
+            Self::Nginx => "nginx",
             Self::Python => "python-kubernetes",
         }
     }
@@ -89,16 +93,31 @@ impl Tool {
     }
 
     fn install(self, prefix: &Path) -> Result<()> {
-        if let Some(conda) = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path) {
-            let mut create = Command::new(conda);
-            create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
-            match run(create.arg("--prefix").arg(prefix).arg(self.conda_package()), "") {
-                Ok(_) => return Ok(()),
-                Err(error) => note(format_args!("{}\nTrying the official release", describe(&error))),
-            }
-            remove_folder(prefix)?;
+        let program = prefix.join("bin").join(self.name());
+        let packaged = if self == Self::Promtool {
+            // conda-forge's Prometheus comes without it.
+            on_path("apt-get").map(|_| debian::install(&["promtool", "prometheus"], &program))
+        } else {
+            ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).map(|conda| {
+                let mut create = Command::new(conda);
+                create.args([
+                    "create",
+                    "--yes",
+                    "--quiet",
+                    "--override-channels",
+                    "--channel",
+                    "conda-forge",
+                ]);
+                run(create.arg("--prefix").arg(prefix).arg(self.conda_package()), "").map(drop)
+            })
+        };
+        match packaged {
+            Some(Ok(())) => return Ok(()),
+            Some(Err(error)) => note(format_args!("{}\nTrying the official release", describe(&error))),
+            None => {}
         }
-        Release::official(self)?.install(&prefix.join("bin").join(self.name()))
+        remove_folder(prefix)?;
+        Release::official(self)?.install(&program)
     }
 }
 
