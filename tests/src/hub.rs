@@ -115,7 +115,11 @@ impl Hub {
     /// The hub that all tests share. Add only uniquely named things to it, and stop none of its processes.
     pub async fn shared() -> &'static Self {
         static SHARED: OnceCell<Hub> = OnceCell::const_new();
-        let hub = SHARED.get_or_init(|| Self::builder().replicas(2).start()).await;
+        let values = json!({
+            "gateway": {"domain": "fleet.test", "oidcAllowedRanges": ["127.0.0.1/32"]},
+            "konnectivity": {"enabled": true},
+        });
+        let hub = SHARED.get_or_init(|| Self::builder().values(values).replicas(2).start()).await;
         hub.managers().iter().for_each(|manager| show_on_failure(manager));
         hub.replicas().iter().for_each(|replica| show_on_failure(replica));
         hub

@@ -64,8 +64,11 @@ impl Cluster {
 
     /// From a `UserInfo`: username, uid, groups and extra.
     pub fn user_with(&self, info: Value) -> User {
-        let name = info["username"].as_str().expect("a username").to_owned();
-        let token = format!("test-token-{:032x}", rand::random::<u128>());
+        self.user_with_token(&format!("test-token-{:032x}", rand::random::<u128>()), info)
+    }
+
+    pub fn user_with_token(&self, token: &str, info: Value) -> User {
+        let (name, token) = (info["username"].as_str().expect("a username").to_owned(), token.to_owned());
         World::get().authenticator.known.lock().insert((self.name.clone(), token.clone()), info);
         User { name, token }
     }

@@ -18,6 +18,8 @@ pub enum Refusal {
     NoCredential,
     #[error("the hub does not accept the token")]
     BadToken,
+    #[error("the hub does not accept the token, and passes none to a spoke that has the hub's signing keys")]
+    SharedKeys,
     #[error("the hub does not accept the ID token: {0}")]
     BadIdToken(String),
     #[error("the hub does not accept the client certificate: {0}")]
@@ -56,7 +58,7 @@ impl Refusal {
         match self {
             BadRequest(_) | BadService(_) => (StatusCode::BAD_REQUEST, "bad_request"),
             HeadersTooLarge(_) | IdentityTooLarge => (StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, "limit"),
-            NoCredential | BadToken | BadIdToken(_) | BadCertificate(_) => {
+            NoCredential | BadToken | SharedKeys | BadIdToken(_) | BadCertificate(_) => {
                 (StatusCode::UNAUTHORIZED, "unauthenticated")
             }
             ForeignOrigin | Forbidden { .. } => (StatusCode::FORBIDDEN, "forbidden"),

@@ -85,9 +85,11 @@ pub async fn verify(token: &str, keys: &KeySet, hub_keys: &HubKeys) -> Result<Op
         Refusal::KeysUnavailable("the hub's own signing keys could not be read".to_owned())
     })?;
     // A spoke could claim the hub's public keys for its own, however it spells them.
-    let is_the_hubs = keys.overlaps(&hub_keys) || signed_by(token, &hub_keys).is_some();
-    Ok((!is_the_hubs && sub.starts_with("system:serviceaccount:"))
-        .then(|| User::new(sub, String::new(), Vec::new(), BTreeMap::new())))
+    if keys.overlaps(&hub_keys) || signed_by(token, &hub_keys).is_some() {
+        return Err(Refusal::SharedKeys);
+    }
+    let is_account = sub.starts_with("system:serviceaccount:");
+    Ok(is_account.then(|| User::new(sub, String::new(), Vec::new(), BTreeMap::new())))
 }
 
 fn signed_by(token: &str, keys: &KeySet) -> Option<Claims> {
