@@ -105,6 +105,10 @@ async fn attempt(
         if withdrawn && refusal.code() == tonic::Code::PermissionDenied {
             return store.update(|record| record.joining = None).await;
         }
+        // The gateway has the same CA and speaks HTTP/2 too, but answers in something other than gRPC.
+        if refusal.message().starts_with("protocol error") {
+            anyhow::bail!("{} is not the tunnel port of a Spokewire hub", token.hub.addresses.join(" or "));
+        }
         anyhow::bail!("{}", refusal.message());
     }
     let (spoke, hub_addresses, hub_ca) =
