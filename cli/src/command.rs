@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{demo, hub, kubeconfig, output, register, status, unregister};
+use crate::{dashboard, demo, doctor, hub, kubeconfig, output, register, status, top, unregister};
 
 /// Reach and govern a fleet of Kubernetes clusters from one hub
 #[derive(Parser)]
@@ -27,6 +27,12 @@ enum Command {
     Kubeconfig(kubeconfig::Args),
     /// Show the hub and the state of each spoke
     Status(status::Args),
+    /// Watch each spoke's traffic, live
+    Top(top::Args),
+    /// Serve a read-only page that shows the fleet, on this machine only
+    Dashboard(dashboard::Args),
+    /// Find the first broken step on the way to a spoke, and say how to mend it
+    Doctor(doctor::Args),
     /// Show or change the TLS profile
     #[command(subcommand)]
     Tls(crate::tls::Command),
@@ -47,6 +53,9 @@ impl Cli {
             Command::Unregister(args) => args.run(&self.hub).await,
             Command::Kubeconfig(args) => args.run(&self.hub).await,
             Command::Status(args) => args.run(&self.hub).await,
+            Command::Top(args) => args.run(&self.hub).await,
+            Command::Dashboard(args) => args.run(&self.hub).await,
+            Command::Doctor(args) => args.run(&self.hub).await,
             Command::Demo(args) => args.run().await,
             Command::Tls(command) => command.run(&self.hub).await,
             Command::Completions { shell } => completions(shell),

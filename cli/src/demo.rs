@@ -65,7 +65,7 @@ async fn serve(folder: &Folder, names: &[String]) -> Result<()> {
     }
     rig::write_private(&folder.kubeconfig("fleet"), &kubeconfig)?;
     // Whoever has stopped reading still wants the demo to run.
-    let _ = output::print(format_args!("\n{table}\n{}", suggestions(folder, &kubectl, &names[0])?));
+    let _ = output::print(format_args!("\n{table}\n{}", suggestions(folder, &kubectl, &fleet, &names[0])?));
 
     let mut running: Vec<&rig::Process> = fleet.processes().collect();
     loop {
@@ -88,7 +88,9 @@ async fn namespaces(kubeconfig: &str, spoke: &str) -> Result<Vec<String>> {
     .await
 }
 
-fn suggestions(folder: &Folder, kubectl: &Path, spoke: &str) -> Result<String> {
+fn suggestions(folder: &Folder, kubectl: &Path, fleet: &Fleet, spoke: &str) -> Result<String> {
+    // Only since 1.34 does `--raw` keep the path of the server's URL, so the example names a server with none.
+    let gateway = fleet.gateway();
     let word = |path: &Path| quote(&path.display().to_string());
     let own = std::env::current_exe()?;
     let missing = [("spokewire", own.as_path()), ("kubectl", kubectl)]
@@ -108,9 +110,11 @@ fn suggestions(folder: &Folder, kubectl: &Path, spoke: &str) -> Result<String> {
   spokewire status                       # the fleet; also try top, dashboard and doctor
   kubectl --context {spoke} get ns       # a spoke, through the hub
   spokewire tls set modern --wait        # move every spoke to TLS 1.3
-  kubectl --context {spoke} get --raw /{spoke}{SAMPLE_PATH}
+  kubectl --context {spoke} --server https://{gateway} get --raw \\
+    /{spoke}{SAMPLE_PATH}
 
-These clusters run no pods. {} reaches a spoke directly.
+{} reaches a spoke directly.
+These clusters run no pods, so the hub's Deployments never count as ready.
 Press Ctrl-C to stop everything.
 ",
         folder.kubeconfig(spoke).display()

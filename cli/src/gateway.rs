@@ -96,7 +96,7 @@ impl Gateway {
 
     /// Any answer will do, a refusal too.
     async fn answers(&self) -> Result<()> {
-        let request = Request::head(FLEET_PATH).body(kube::client::Body::empty())?;
+        let request = Request::get(FLEET_PATH).body(kube::client::Body::empty())?;
         within_timeout(self.client.send(request)).await.map(drop)
     }
 

@@ -3,7 +3,9 @@
 mod account;
 pub mod chart;
 pub mod command;
+mod dashboard;
 mod demo;
+mod doctor;
 pub mod enrollment;
 pub mod gateway;
 pub mod hub;
@@ -17,5 +19,7 @@ mod status;
 mod summary;
 pub mod tls;
 pub mod tools;
+mod top;
+mod traffic;
 mod unregister;
 pub mod wait;

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     hub::{Flags, Selection},
-    output::{self, Format, Table, age, clean, counted, note},
+    output::{self, Format, Table, age, clean, note},
     summary::{HubSummary, SpokeSummary},
 };
 
@@ -33,7 +33,7 @@ impl Args {
             ("Gateway", hub.gateway),
             ("Tunnel", hub.tunnel),
             ("TLS", hub.tls_profile),
-            ("Spokes", Some(format!("{connected} of {} connected", counted(spokes.len(), "spoke")))),
+            ("Spokes", Some(format!("{connected} of {} connected", spokes.len()))),
         ];
         for (name, fact) in facts.into_iter().chain(hub.problems.into_iter().map(|it| ("Warning", Some(it))))
         {

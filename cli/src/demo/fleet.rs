@@ -1,6 +1,6 @@
 //! Everything that the demo runs.
 
-use std::{path::Path, sync::Arc};
+use std::{net::SocketAddr, path::Path, sync::Arc};
 
 use anyhow::Result;
 use axum::Router;
@@ -54,7 +54,7 @@ impl Fleet {
 
         note("Installing the hub chart, and starting the manager and a proxy-server");
         let ports = Ports::reserve()?;
-        let values = json!({"admins": [{"user": USER}], "proxyServer": {"replicas": 1}});
+        let values = json!({"admins": [{"user": USER}], "proxyServer": {"replicas": 1}, "monitoring": {"agent": "none"}});
         let hub =
             Hub::install(&hub, names::HUB_NAMESPACE, ports.tunnel.address, ports.gateway.address, values)
                 .await?;
@@ -67,6 +67,10 @@ impl Fleet {
         let spokes = stream::iter(clusters).map(|cluster| Spoke::start(&hub, cluster)).buffered(AT_ONCE);
         let spokes = spokes.try_collect().await?;
         Ok(Self { spokes, proxy_server, manager, hub, token })
+    }
+
+    pub fn gateway(&self) -> SocketAddr {
+        self.proxy_server.ports.gateway.address
     }
 
     pub fn clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {

@@ -24,7 +24,7 @@ impl Authority {
         let mut params = params(&format!("{name} CA"), &[])?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-        Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
+        Ok(Self(CertifiedIssuer::self_signed(params, new_key()?)?))
     }
 
     pub fn pem(&self) -> String {
@@ -48,9 +48,14 @@ impl Authority {
 
     fn sign(&self, mut params: CertificateParams) -> Result<Credential> {
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Credential { certificate: params.signed_by(&key, &self.0)?.pem(), key: key.serialize_pem() })
     }
+}
+
+/// rcgen's own default is P-384, which is several times slower.
+pub fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn params(common_name: &str, hosts: &[&str]) -> Result<CertificateParams> {

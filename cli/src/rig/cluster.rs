@@ -3,10 +3,9 @@ use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::{Api, Client, Config, config::Kubeconfig};
-use rcgen::KeyPair;
 use serde_json::{Value, json};
 
-use super::{Authority, Port, Process, Rig, write_private};
+use super::{Authority, Port, Process, Rig, authority::new_key, write_private};
 use crate::{account, output::Format, tools::Tool};
 
 const SERVICE_NAMES: &[&str] = &["kubernetes", "kubernetes.default", "kubernetes.default.svc", "10.96.0.1"];
@@ -29,7 +28,7 @@ impl Cluster {
     pub async fn start(rig: &Arc<Rig>, name: &str, args: &[String]) -> Result<Arc<Self>> {
         let folder = rig.state.join(name);
         fs::create_dir(&folder)?;
-        let (authority, port, signer) = (Authority::new(name)?, Port::reserve()?, KeyPair::generate()?);
+        let (authority, port, signer) = (Authority::new(name)?, Port::reserve()?, new_key()?);
         let (cert, key) = authority.server(SERVICE_NAMES)?.write(&folder.join("server"))?;
         let file = |name: &str, content: String| write_private(&folder.join(name), &content);
         let own_args = [

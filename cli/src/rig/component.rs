@@ -9,7 +9,9 @@ use crate::{chart, tools};
 
 /// One of Spokewire's programs: beside this one (or above it, as for a test), else on PATH.
 pub fn binary(name: &str) -> Result<PathBuf> {
-    let own = env::current_exe()?.canonicalize()?;
+    let own = env::current_exe()?;
+    // It may have been replaced since it started.
+    let own = own.canonicalize().unwrap_or(own);
     let nearby = own.ancestors().skip(1).take(2).map(|folder| folder.join(name));
     nearby.into_iter().find(|file| tools::is_program(file)).or_else(|| tools::on_path(name)).with_context(
         || {

@@ -83,6 +83,7 @@ impl Hub {
             format!("--log-level={}", spec.proxy_server.log_level.as_str()),
             format!("--drain-timeout={}", String::from(spec.proxy_server.drain_timeout)),
             format!("--buffer-budget-mib={}", spec.proxy_server.buffer_budget_mib),
+            format!("--threads={}", spec.proxy_server.threads),
             // There are no endpoints to wait for.
             "--drain-delay=0s".to_owned(),
         ];
