@@ -5,10 +5,10 @@ CHARTS := deploy/charts
 # command from rebuilding another's dependencies.
 ALL := --locked --workspace
 
-.PHONY: help build build-tests demo test test-pods images bench chaos generate lint
+.PHONY: help build build-tests demo test test-browser test-pods images bench chaos generate lint
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
 
 build: ## Build the programs into target/debug
 	$(CARGO) build $(ALL) --bins
@@ -22,6 +22,10 @@ demo: build ## Run a hub and spokes on this machine, with no root and no contain
 
 test: build-tests ## Run the unit and end-to-end tests; ARGS=NAME picks some
 	$(CARGO) test $(ALL) $(ARGS)
+
+test-browser: ## Test the dashboard's page; needs chromium on PATH, or named in CHROMIUM
+	$(CARGO) build $(ALL) --bins --test browser
+	$(CARGO) test $(ALL) --test browser $(ARGS)
 
 test-pods: ## Build the images and test them on real pods; see tests/rig/README.md
 	$(CARGO) build $(ALL) --bins --test pods
@@ -43,7 +47,7 @@ generate: build ## Write the CRDs and the charts' values schemas
 lint: build-tests ## Check formatting, lints, generated files, scripts and charts; needs shellcheck and helm
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy $(ALL) --all-targets -- -D warnings
-	$(CARGO) clippy $(ALL) --test pods -- -D warnings
+	$(CARGO) clippy $(ALL) --test pods --test browser -- -D warnings
 	$(BIN)/debug/spokewire-generate --check $(CHARTS)
 	git grep -zl --untracked -E '^#!/.*sh$$|^# shellcheck shell=' -- ':!*.md' ':!*.rs' | xargs -0 shellcheck -x
 	helm lint --strict $(CHARTS)/*

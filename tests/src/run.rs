@@ -116,7 +116,8 @@ impl Run {
         Running { child, lines, errors }
     }
 
-    fn start(&mut self, stderr: Stdio) -> Child {
+    /// Leaves it running, with pipes for its standard input and output.
+    pub fn start(&mut self, stderr: Stdio) -> Child {
         let child = self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).spawn();
         child.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", self.command.as_std().get_program()))
     }
@@ -156,6 +157,13 @@ impl Running {
     pub fn signal(&self, signal: Signal) {
         let pid = self.child.id().and_then(|id| Pid::from_raw(id.cast_signed())).expect("it is running");
         kill_process(pid, signal).must();
+    }
+
+    /// Stops reading its output. Returns its exit code and standard error.
+    pub async fn hang_up(self) -> (Option<i32>, String) {
+        let Self { mut child, lines, errors } = self;
+        drop(lines);
+        (timeout(PATIENCE, child.wait()).await.must().must().code(), fs::read_to_string(errors).must())
     }
 
     /// It must end within `limit`.

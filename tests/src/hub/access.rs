@@ -53,6 +53,11 @@ impl Hub {
         Run::new("kubectl", args).kubeconfig(self.kubeconfig(user, spoke))
     }
 
+    /// `kubectl get --raw`, with a path on the gateway. kubectl's versions differ on a server's own path.
+    pub fn kubectl_raw(&self, user: &User, path: &str) -> Run {
+        self.kubectl(user, "any", &format!("--server https://{} get --raw", self.gateway.address)).arg(path)
+    }
+
     /// Helm, through the gateway.
     pub fn helm(&self, user: &User, spoke: &str, args: &str) -> Run {
         Run::new("helm", args).kubeconfig(self.kubeconfig(user, spoke))

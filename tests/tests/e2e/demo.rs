@@ -1,0 +1,89 @@
+//! `spokewire demo`.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use spokewire_tests::*;
+
+/// Each living process's group and command line.
+async fn processes() -> Vec<(String, String)> {
+    let listed = Run::new("ps", "-A -ww -o pgid= -o stat= -o args=").ok().await;
+    let rows = listed.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    rows.filter(|row| !row[1].starts_with('Z')).map(|row| (row[0].to_owned(), row[2..].join(" "))).collect()
+}
+
+/// The process group of the demo in `folder`, once it has this many API servers.
+async fn group_in(folder: &Path, api_servers: usize) -> String {
+    let argument = format!("--etcd-cafile={}/", folder.display());
+    eventually("the API servers have started", async || {
+        let mut found = processes().await;
+        found.retain(|(_, command)| command.contains(&argument));
+        anyhow::ensure!(found.len() == api_servers, "{found:#?}");
+        Ok(found.remove(0).0)
+    })
+    .await
+}
+
+async fn members(group: &str) -> Vec<String> {
+    processes().await.into_iter().filter(|(its, _)| its == group).map(|(_, command)| command).collect()
+}
+
+async fn start(spokes: u8) -> (Running, PathBuf) {
+    Cluster::east().await;
+    let folder = scratch_folder().join("my demo");
+    let demo = Run::spokewire(&format!("demo --spokes {spokes} --dir")).arg(&folder);
+    (demo.spawn(), folder)
+}
+
+async fn assert_all_stopped(group: &str, folder: &Path) {
+    eventually("its processes are gone", async || {
+        let left = members(group).await;
+        anyhow::ensure!(left.is_empty(), "{left:#?}");
+        Ok(())
+    })
+    .await;
+    let left: Vec<_> = fs::read_dir(folder).must().flatten().map(|entry| entry.file_name()).collect();
+    assert_eq!(left, ["logs"]);
+}
+
+#[tokio::test]
+async fn it_serves_a_fleet_does_what_it_suggests_and_stops_on_sigint() {
+    let (mut demo, folder) = start(2).await;
+    let printed = demo.until("Press Ctrl-C").await;
+    for spoke in ["spoke-1", "spoke-2"] {
+        assert_has(printed.iter().find(|line| line.starts_with(spoke)).unwrap(), format!("only-on-{spoke}"));
+        for kubeconfig in ["fleet", spoke] {
+            let kubectl = Run::new("kubectl", &format!("--context {spoke} get namespace only-on-{spoke}"));
+            kubectl.kubeconfig(folder.join(format!("{kubeconfig}.kubeconfig"))).ok().await;
+        }
+    }
+    let group = group_in(&folder, 3).await;
+    // etcd, three API servers, the manager, the proxy-server, two agents and the watchdog.
+    assert_eq!(members(&group).await.len(), 9);
+    assert_has(Run::spokewire("demo --dir").arg(&folder).fails().await, "already running");
+
+    let suggested: Vec<&str> =
+        printed.iter().filter(|line| line.starts_with("  ")).map(String::as_str).collect();
+    let script = suggested.join("\n") + "\nspokewire top --once\nspokewire doctor\n";
+    let output = Run::new("sh", "-e").stdin(script).ok().await;
+    assert_has(&output, "2 of 2 connected");
+    assert_has(&output, "Hello from spoke-1");
+
+    demo.signal(Signal::INT);
+    assert!(demo.exited(Duration::from_secs(30)).await.success(), "{}", demo.stderr());
+    assert_all_stopped(&group, &folder).await;
+}
+
+#[tokio::test]
+async fn sigterm_or_even_sigkill_stops_everything_also_during_the_start() {
+    for signal in [Signal::TERM, Signal::KILL] {
+        let (mut demo, folder) = start(1).await;
+        let group = group_in(&folder, 2).await;
+        demo.signal(signal);
+        assert_eq!(demo.exited(Duration::from_secs(30)).await.success(), signal == Signal::TERM);
+        assert_all_stopped(&group, &folder).await;
+    }
+}
