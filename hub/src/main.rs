@@ -1,6 +1,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
+use spokewire_runtime::executor::run;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -21,13 +22,12 @@ enum Command {
     },
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    spokewire_runtime::status::exit_code(match Command::parse() {
-        Command::Manager(options) => spokewire_manager::run(options).await,
-        Command::ProxyServer(options) => spokewire_proxy_server::run(options).await,
-        Command::Crds { apply } => crds(apply).await,
-    })
+fn main() -> ExitCode {
+    match Command::parse() {
+        Command::Manager(options) => run(2, spokewire_manager::run(options)),
+        Command::ProxyServer(options) => run(options.threads.get(), spokewire_proxy_server::run(options)),
+        Command::Crds { apply } => run(1, crds(apply)),
+    }
 }
 
 async fn crds(apply: bool) -> anyhow::Result<()> {

@@ -3,7 +3,10 @@ pub mod tls;
 pub mod body;
 pub mod changes;
 pub mod drain;
+pub mod executor;
 pub mod forward;
+#[cfg(test)]
+mod fuzz;
 pub mod grpc;
 pub mod link;
 pub mod listener;

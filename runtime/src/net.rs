@@ -36,6 +36,10 @@ use crate::{
 /// The most that one write hands to the kernel: a whole HTTP/2 frame, with room for what precedes it.
 const WRITE_LIMIT: usize = 320 * 1024;
 
+/// Otherwise the kernel queues megabytes: a small reply waits behind them, and a stopped reader keeps them.
+#[cfg(target_os = "linux")]
+const UNSENT_LIMIT: u32 = 128 * 1024;
+
 pub trait Io: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Io for T {}
@@ -45,6 +49,8 @@ pub fn tune(socket: &TcpStream) -> io::Result<()> {
     let keepalive =
         TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10));
     socket.set_nodelay(true)?;
+    #[cfg(target_os = "linux")]
+    SockRef::from(socket).set_tcp_notsent_lowat(UNSENT_LIMIT)?;
     SockRef::from(socket).set_tcp_keepalive(&keepalive.with_retries(3))
 }
 

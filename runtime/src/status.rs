@@ -53,13 +53,6 @@ pub fn chain(error: &(dyn std::error::Error + 'static)) -> String {
     text
 }
 
-/// Prints why a process could not run.
-pub fn exit_code(outcome: anyhow::Result<()>) -> std::process::ExitCode {
-    let Err(error) = outcome else { return std::process::ExitCode::SUCCESS };
-    eprintln!("error: {}", chain(&*error));
-    std::process::ExitCode::FAILURE
-}
-
 /// The values of the metric label `class`.
 pub const CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
 

@@ -50,6 +50,8 @@ proxyServer:
   # drainTimeout: 5m
   # How much a replica may hold for readers that have stopped. Keep a memory limit well above it.
   # bufferBudgetMiB: 512
+  # How many cores a replica may use. One does the most work for each core, so add replicas first.
+  # threads: 1
   resources:
     requests:
       cpu: 100m

@@ -116,6 +116,9 @@ pub struct ProxyServer {
     #[serde(rename = "bufferBudgetMiB")]
     #[schemars(range(min = 32))]
     pub buffer_budget_mib: u32,
+    /// How many cores a replica may use. One does the most work for each core, so add replicas first.
+    #[schemars(range(min = 1, max = 64))]
+    pub threads: u32,
     /// The proxy-servers' log level.
     pub log_level: LogLevel,
 }
@@ -136,6 +139,7 @@ impl Default for ProxyServer {
             pod_annotations: BTreeMap::new(),
             drain_timeout: Duration::seconds(300),
             buffer_budget_mib: 512,
+            threads: 1,
             log_level: LogLevel::Info,
         }
     }

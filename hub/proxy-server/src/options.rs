@@ -1,4 +1,4 @@
-use std::{net::IpAddr, time::Duration};
+use std::{net::IpAddr, num::NonZeroUsize, time::Duration};
 
 use spokewire_runtime::{
     drain::DrainOptions,
@@ -32,4 +32,7 @@ pub struct Options {
     /// How much this replica may hold for readers that have stopped.
     #[arg(long, value_name = "MIB", default_value_t = 512, value_parser = clap::value_parser!(u32).range(1..))]
     pub buffer_budget_mib: u32,
+    /// How many cores this replica may use. One does the most work for each core, so add replicas first.
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub threads: NonZeroUsize,
 }

@@ -18,6 +18,10 @@ use super::Tls;
 /// A write that would take the gathered bytes past this goes out at once, uncopied.
 const GATHER_LIMIT: usize = 48 * 1024;
 
+/// h2 would read until the socket is empty. This way the streams' readers get each frame while it is still
+/// in the processor's cache, and small requests get their turn.
+const READ_PER_TURN: usize = 256 * 1024;
+
 /// One clone goes to h2 and one stays with its driver. Both are used by the same task.
 #[derive(Clone)]
 pub struct Cork(Arc<Mutex<State>>);
@@ -26,12 +30,13 @@ struct State {
     io: Tls,
     gathered: BytesMut,
     bytes_read: usize,
+    read_this_turn: usize,
 }
 
 impl Cork {
     pub fn new(mut io: Tls) -> Self {
         io.never_stalls();
-        Self(Arc::new(Mutex::new(State { io, gathered: BytesMut::new(), bytes_read: 0 })))
+        Self(Arc::new(Mutex::new(State { io, gathered: BytesMut::new(), bytes_read: 0, read_this_turn: 0 })))
     }
 
     /// The real flush.
@@ -54,9 +59,16 @@ impl Cork {
 impl AsyncRead for Cork {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let state = &mut *self.0.lock();
+        // A turn ends with any read that returns nothing.
+        let this_turn = mem::take(&mut state.read_this_turn);
+        if this_turn >= READ_PER_TURN {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let before = buf.remaining();
         ready!(Pin::new(&mut state.io).poll_read(cx, buf))?;
         state.bytes_read += before - buf.remaining();
+        state.read_this_turn = this_turn + before - buf.remaining();
         Poll::Ready(Ok(()))
     }
 }

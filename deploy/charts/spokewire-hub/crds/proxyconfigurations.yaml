@@ -369,6 +369,7 @@ spec:
                   podAnnotations: {}
                   podLabels: {}
                   replicas: 2
+                  threads: 1
                   tolerations: []
                   topologySpreadConstraints: []
                 description: The Deployment that holds the tunnels and serves the gateway.
@@ -861,6 +862,15 @@ spec:
                           x-kubernetes-int-or-string: true
                         type: object
                     type: object
+                  threads:
+                    default: 1
+                    description: >-
+                      How many cores a replica may use. One does the most work for each core, so add
+                      replicas first.
+                    format: int32
+                    maximum: 64.0
+                    minimum: 1.0
+                    type: integer
                   tolerations:
                     default: []
                     description: Taints that replicas tolerate.

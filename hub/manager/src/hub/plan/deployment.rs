@@ -91,6 +91,7 @@ fn container(inputs: &Inputs) -> Value {
         format!("--log-level={}", server.log_level.as_str()),
         format!("--drain-timeout={}", String::from(server.drain_timeout)),
         format!("--buffer-budget-mib={}", server.buffer_budget_mib),
+        format!("--threads={}", server.threads),
     ];
     args.extend(spec.konnectivity.enabled.then(|| format!("--konnectivity-address=:{KONNECTIVITY_PORT}")));
     args.extend(
