@@ -27,7 +27,12 @@ use tokio::{
 };
 
 use self::{
-    apply::Applier, discovery::Apis, inputs::Inputs, objects::Kind, plan::Plan, record::Record,
+    apply::{Applier, DRIFT_REPAIRED},
+    discovery::Apis,
+    inputs::Inputs,
+    objects::Kind,
+    plan::Plan,
+    record::Record,
     status::Report,
 };
 use crate::{
@@ -35,6 +40,7 @@ use crate::{
     digest::digest,
     events,
     failure::{Failure, Stage},
+    pace::{Pace, Rate},
     pki::Authorities,
     queue::Next,
     spokes::{Published, Spokes},
@@ -43,6 +49,9 @@ use crate::{
 
 /// For the inputs that are not watched: nodes, Gateways and the API server's endpoints.
 const RESYNC: Duration = Duration::from_secs(60);
+
+/// Slows a fight with another controller over one of the manager's objects.
+const REPAIR_RATE: Rate = Rate { interval: Duration::from_secs(5), burst: 60 };
 
 /// What this process last saw in the two objects that cannot be computed again, should they be lost.
 #[derive(Clone, Default)]
@@ -58,6 +67,7 @@ struct Hub<'a> {
     reports: watch::Sender<Option<Arc<Report>>>,
     applier: Applier,
     memory: Memory,
+    repairs: Pace,
 }
 
 /// Never ends.
@@ -65,8 +75,8 @@ pub async fn run(context: &Context, spokes: &Spokes) {
     let apis = watch::Sender::new(Apis::default());
     let reports = watch::Sender::new(None);
     let report = status::run(context, spokes, reports.subscribe());
-    let (applier, memory) = Default::default();
-    let hub = &Mutex::new(Hub { context, spokes, apis: apis.subscribe(), reports, applier, memory });
+    let (applier, memory, repairs) = (Applier::default(), Memory::default(), Pace::new());
+    let hub = &Mutex::new(Hub { context, spokes, apis: apis.subscribe(), reports, applier, memory, repairs });
     let reconcile = async {
         let _ = apis.subscribe().wait_for(|apis| !apis.is_empty()).await;
         spokes.listed().await;
@@ -131,6 +141,9 @@ impl Hub<'_> {
         self.reports.send_replace(Some(Arc::new(Report::new(configuration, verdicts, record, &plan))));
         for notice in &outcome.notices {
             events::publish(self.context, configuration, notice).await;
+        }
+        if outcome.notices.iter().any(|notice| notice.reason == DRIFT_REPAIRED) {
+            tokio::time::sleep(self.repairs.reserve(REPAIR_RATE)).await;
         }
         Ok(failures)
     }

@@ -10,6 +10,7 @@ mod failure;
 mod hub;
 mod metrics;
 mod own_tls;
+mod pace;
 mod pki;
 mod queue;
 mod replicas;

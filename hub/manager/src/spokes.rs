@@ -1,7 +1,7 @@
 //! Gives each Spoke a join token, and keeps its status.
 
-mod pace;
 mod status;
+mod stripped;
 mod tokens;
 mod writer;
 
@@ -64,6 +64,7 @@ pub struct Spokes {
     context: Arc<Context>,
     spokes: RwLock<HashMap<String, Arc<Spoke>>>,
     tokens: RwLock<HashMap<String, Arc<tokens::Stored>>>,
+    stripped: stripped::Stripped,
     spokes_listed: watch::Sender<bool>,
     tokens_listed: watch::Sender<bool>,
     published: watch::Sender<Option<Arc<Published>>>,
@@ -77,6 +78,7 @@ impl Spokes {
             context,
             spokes: RwLock::default(),
             tokens: RwLock::default(),
+            stripped: stripped::Stripped::default(),
             spokes_listed: watch::Sender::new(false),
             tokens_listed: watch::Sender::new(false),
             published: watch::Sender::new(None),
@@ -192,6 +194,7 @@ impl Spokes {
             if old.map_or(&[][..], issuers) != new.map_or(&[][..], issuers) {
                 self.context.reconcile_hub();
             }
+            self.stripped.notice(name, old, new);
             self.context.token_queue.add(name);
             self.context.status_queue.add_after(name, TUNNEL_SETTLES);
             self.changed.notify_one();

@@ -4,11 +4,13 @@
 mod access;
 mod charts;
 mod demo;
+mod faults;
 mod impersonation;
 mod joining;
 mod kubeconfig;
 mod manager;
 mod monitoring;
+mod observe;
 mod reach;
 mod register;
 mod rig;

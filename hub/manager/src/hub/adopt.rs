@@ -9,6 +9,10 @@ use serde_json::{Map, Value};
 
 use crate::FIELD_MANAGER;
 
+/// `immutable` cannot be unset, and load balancers' controllers set the last two.
+const NOT_TAKEN: [&str; 5] =
+    ["f:metadata", "f:status", "f:immutable", "f:loadBalancerClass", "f:loadBalancerIP"];
+
 /// The new `managedFields`, if others own any of the content.
 pub fn adopted(entries: &[ManagedFieldsEntry]) -> Option<Vec<ManagedFieldsEntry>> {
     let is_ours = |entry: &ManagedFieldsEntry| {
@@ -39,12 +43,12 @@ pub fn adopted(entries: &[ManagedFieldsEntry]) -> Option<Vec<ManagedFieldsEntry>
     Some(others)
 }
 
-/// Moves out of a field set all but its metadata and status, and the metadata of a pod template.
+/// Moves out of a field set all but [`NOT_TAKEN`], at the top and in a spec or a pod template.
 fn take_content(fields: &mut Map<String, Value>) -> Map<String, Value> {
     let mut taken = Map::new();
     for (name, mut field) in std::mem::take(fields) {
         match (name.as_str(), field.as_object_mut()) {
-            ("f:metadata" | "f:status", _) => drop(fields.insert(name, field)),
+            (kept, _) if NOT_TAKEN.contains(&kept) => drop(fields.insert(name, field)),
             ("f:spec" | "f:template", Some(inner)) => {
                 let content = take_content(inner);
                 taken.extend((!content.is_empty()).then(|| (name.clone(), content.into())));

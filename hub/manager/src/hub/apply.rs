@@ -12,7 +12,7 @@ use spokewire_api::ProxyConfiguration;
 use super::{
     adopt::adopted,
     inputs::Inputs,
-    objects::{Desired, Key, Kind},
+    objects::{Desired, Key, Kind, MANAGED_BY_LABEL},
     plan::KONNECTIVITY_SECRETS,
 };
 use crate::{
@@ -21,6 +21,8 @@ use crate::{
     failure::{Failure, Stage},
     verdict::Verdict,
 };
+
+pub const DRIFT_REPAIRED: &str = "DriftRepaired";
 
 #[derive(Default)]
 pub struct Applier {
@@ -72,7 +74,7 @@ impl Applier {
                     outcome.applied.insert(key.clone());
                     let notice = || {
                         Verdict::yes(
-                            "DriftRepaired",
+                            DRIFT_REPAIRED,
                             format!("{key} had been edited or deleted, and was restored"),
                         )
                     };
@@ -148,10 +150,14 @@ fn complete(desired: &Desired, inputs: &Inputs) -> kube::Result<DynamicObject> {
 async fn write(
     api: &Api<DynamicObject>,
     mut object: DynamicObject,
-    live: Option<&DynamicObject>,
+    mut live: Option<&DynamicObject>,
     desired: &Desired,
 ) -> kube::Result<DynamicObject> {
     let name = &desired.key.name;
+    if live.is_some_and(|live| is_frozen_secret(live, desired)) {
+        api.delete(name, &DeleteParams::background()).await?;
+        live = None;
+    }
     let mut version = live.and_then(ResourceExt::resource_version);
     if let Some(fields) = live.and_then(|live| adopted(live.managed_fields())) {
         let patch = json!({"metadata": {"resourceVersion": version, "managedFields": fields}});
@@ -169,15 +175,23 @@ async fn write(
     api.patch(name, &apply_params(), &Patch::Apply(object)).await
 }
 
+/// Such a Secret can only be deleted and made again, which is too great a risk for the CA's.
+fn is_frozen_secret(live: &DynamicObject, desired: &Desired) -> bool {
+    let frozen = live.data["immutable"] == true || live.data["type"] != desired.body["type"];
+    frozen && desired.key.kind == Kind::Secret && !desired.irreplaceable
+}
+
 fn content_digest(object: &DynamicObject) -> String {
     let fields = object.data.as_object().into_iter().flatten();
     let content: Vec<_> = fields.filter(|(name, _)| *name != "status").collect();
     digest(&(content, object.labels(), object.annotations(), object.owner_references()))
 }
 
-/// The label is not enough: people copy Secrets, and some controllers copy labels to objects of their own.
+/// The label is not enough: some controllers copy labels to objects of their own.
 fn is_prunable(key: &Key, live: &DynamicObject) -> bool {
     let owned = live.owner_references().iter().any(|owner| owner.kind == ProxyConfiguration::kind(&()));
-    let ours = if key.kind.lasts() { KONNECTIVITY_SECRETS.contains(&key.name.as_str()) } else { owned };
+    let labelled = live.labels().get(MANAGED_BY_LABEL).is_some_and(|manager| manager == FIELD_MANAGER);
+    let ours =
+        if key.kind.lasts() { labelled && KONNECTIVITY_SECRETS.contains(&key.name.as_str()) } else { owned };
     ours && live.metadata.deletion_timestamp.is_none()
 }

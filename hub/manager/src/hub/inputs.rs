@@ -15,7 +15,9 @@ use spokewire_api::{
     ProxyConfiguration,
     configuration::{ConfigurationSpec, ExposureKind},
     fleet,
-    names::{CA_SECRET, CONFIGURATION},
+    names::{
+        CA_SECRET, CONFIGURATION, GATEWAY_TLS_SECRET, METRICS_TLS_SECRET, PEER_TLS_SECRET, TUNNEL_TLS_SECRET,
+    },
 };
 use spokewire_runtime::tls::PROFILE_CONFIG_MAP;
 
@@ -23,7 +25,7 @@ use super::{
     Memory,
     discovery::Apis,
     objects::{Key, Kind, MANAGED_BY_LABEL},
-    plan::{Address, EXPOSED_SERVICES_CONFIG_MAP, Port, source_secrets},
+    plan::{Address, EXPOSED_SERVICES_CONFIG_MAP, KONNECTIVITY_SECRETS, Port, source_secrets},
     record::Record,
 };
 use crate::{
@@ -44,6 +46,7 @@ pub struct Inputs {
     pub apis: Apis,
     /// `None` also while it is being deleted.
     pub configuration: Option<ProxyConfiguration>,
+    pub deleting: bool,
     /// The configuration's, or the defaults.
     pub spec: ConfigurationSpec,
     /// What the manager has written, and the Secrets and ConfigMaps that it reads.
@@ -72,8 +75,11 @@ impl Inputs {
         let configuration =
             Api::<ProxyConfiguration>::all(context.client.clone()).get_opt(CONFIGURATION).await;
         let configuration = configuration.map_err(Stage::Read.cannot("read the ProxyConfiguration"))?;
-        let configuration = configuration.filter(|found| found.metadata.deletion_timestamp.is_none());
+        let deleting =
+            configuration.as_ref().is_some_and(|found| found.metadata.deletion_timestamp.is_some());
+        let configuration = configuration.filter(|_| !deleting);
         let mut inputs = Self {
+            deleting,
             namespace: context.namespace.clone(),
             default_image: context.default_image.clone(),
             apis,
@@ -107,7 +113,7 @@ impl Inputs {
     async fn read_owned(&mut self, context: &Context) -> Result<(), Failure> {
         let (inputs, owned) =
             (&*self, &ListParams::default().labels(&format!("{MANAGED_BY_LABEL}={FIELD_MANAGER}")));
-        let kinds = self.apis.keys().copied().filter(|kind| *kind != Kind::ConfigMap);
+        let kinds = self.apis.keys().copied().filter(|kind| !kind.lasts());
         let lists =
             join_all(kinds.map(|kind| async move { (kind, inputs.api(context, kind).list(owned).await) }));
         for (kind, listed) in lists.await {
@@ -122,11 +128,12 @@ impl Inputs {
         Ok(())
     }
 
-    /// By name, because others write these, or because a lost label must not look like a lost object.
+    /// By name, since a lost label must not look like a lost CA, and a list would go through every join Secret.
     async fn read_named(&mut self, context: &Context) -> Result<(), Failure> {
         let config_maps = [fleet::CONFIG_MAP, PROFILE_CONFIG_MAP, EXPOSED_SERVICES_CONFIG_MAP];
-        let secrets =
-            source_secrets(&self.spec).chain([CA_SECRET.to_owned()]).map(|name| Kind::Secret.named(name));
+        let own = [CA_SECRET, GATEWAY_TLS_SECRET, METRICS_TLS_SECRET, PEER_TLS_SECRET, TUNNEL_TLS_SECRET];
+        let own = own.into_iter().chain(KONNECTIVITY_SECRETS).map(String::from);
+        let secrets = source_secrets(&self.spec).chain(own).map(|name| Kind::Secret.named(name));
         let keys: Vec<_> = secrets.chain(config_maps.map(|name| Kind::ConfigMap.named(name))).collect();
         let inputs = &*self;
         let found = try_join_all(keys.into_iter().map(|key| async move {

@@ -27,6 +27,7 @@ pub use self::{
     certificates::KONNECTIVITY_SECRETS,
     exposed_services::CONFIG_MAP as EXPOSED_SERVICES_CONFIG_MAP,
     handover::Handover,
+    locate::ADDRESS_PENDING,
     sources::source_secrets,
 };
 use self::{certificates::Certificates, locate::Location};
@@ -79,6 +80,10 @@ pub fn plan(inputs: &Inputs) -> Plan {
         plan.objects.extend(exposure::konnectivity_service(inputs));
         let verdict = monitors::plan(inputs, &mut plan);
         plan.verdicts.push((MONITORING_READY, verdict));
+    }
+    // The garbage collector is at work, and may have been asked to orphan them.
+    if inputs.deleting {
+        plan.spared.extend(inputs.objects.keys().cloned());
     }
     plan.objects.retain(|object| inputs.apis.contains_key(&object.key.kind));
     plan

@@ -16,7 +16,11 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use super::{plan::Plan, record::Record, rollout::PROGRESSING};
+use super::{
+    plan::{ADDRESS_PENDING, Plan},
+    record::Record,
+    rollout::PROGRESSING,
+};
 use crate::{
     Context, events,
     failure::{Failure, Stage},
@@ -140,8 +144,8 @@ async fn write(
     Ok(())
 }
 
-/// A rollout has its own Event, and a condition that is true from the start needs none.
+/// Waiting for a rollout or an address is routine, and a condition that is true from the start is no news.
 fn is_news(verdict: &Verdict, old: Option<&Condition>) -> bool {
-    verdict.reason != PROGRESSING
+    ![PROGRESSING, ADDRESS_PENDING].contains(&verdict.reason)
         && old.map_or(!verdict.is_yes(), |old| old.reason != verdict.reason || old.message != verdict.message)
 }

@@ -88,6 +88,9 @@ pub async fn run(spokes: &Spokes) {
 }
 
 async fn reconcile(spokes: &Spokes, name: &str) -> Result<(), Failure> {
+    if spokes.stripped.restore(&spokes.context, name).await? {
+        return Ok(());
+    }
     let published = spokes.published();
     let access = published.as_ref().and_then(|published| published.access.as_ref());
     let stored = spokes.tokens.read().get(name).cloned();

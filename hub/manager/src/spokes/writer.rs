@@ -8,12 +8,13 @@ use parking_lot::Mutex;
 use spokewire_api::{Spoke, enrollment::Enrollment};
 use tokio::time::{Instant, sleep};
 
-use super::{
-    Spokes,
+use super::{Spokes, status};
+use crate::{
+    failure::Failure,
     pace::{Pace, Rate},
-    status,
+    queue::Next,
+    write_status,
 };
-use crate::{failure::Failure, queue::Next, write_status};
 
 const WORKERS: usize = 8;
 const FLEET_RATE: Rate = Rate { interval: Duration::from_millis(10), burst: 500 };
@@ -59,10 +60,7 @@ impl Writer<'_> {
             if let Some(delay) = self.spend(name) {
                 return Ok(Next::After(delay));
             }
-            let delay = {
-                let mut pace = self.fleet_pace.lock();
-                (pace.delay(FLEET_RATE), pace.spend(FLEET_RATE)).0
-            };
+            let delay = self.fleet_pace.lock().reserve(FLEET_RATE);
             sleep(delay).await;
             write_status(&self.api, &spoke, &status).await?;
         }
@@ -79,7 +77,7 @@ impl Writer<'_> {
         if !delay.is_zero() {
             return Some(delay);
         }
-        pace.spend(SPOKE_RATE);
+        pace.reserve(SPOKE_RATE);
         None
     }
 }

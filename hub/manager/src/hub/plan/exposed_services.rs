@@ -52,8 +52,12 @@ fn update(data: &Data, accepted: &mut Lists) -> Vec<String> {
 }
 
 fn list(text: &str) -> Result<Vec<ExposedService>, String> {
-    let documents: Vec<Value> = serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| format!("is not YAML: {}", error.to_string().lines().next().unwrap_or_default()))?;
+    // Otherwise a Service could not be called `no` or `on`.
+    let options = serde_saphyr::options! { strict_booleans: true };
+    let documents: Vec<Value> =
+        serde_saphyr::from_multiple_with_options(text.trim_start_matches('\u{feff}'), options).map_err(
+            |error| format!("is not YAML: {}", error.to_string().lines().next().unwrap_or_default()),
+        )?;
     let mut entries = Vec::new();
     for document in documents {
         match document {
@@ -81,7 +85,7 @@ fn entry(value: &Value) -> Result<ExposedService, String> {
         other => other.to_string(),
     });
     for (field, name) in [("namespace", &namespace), ("service", &service)] {
-        if !is_dns_label(name) || value[field].is_boolean() {
+        if !is_dns_label(name) {
             return Err(format!(
                 "has the {field} {name:?}, which must be a name of lower-case letters, digits and hyphens"
             ));

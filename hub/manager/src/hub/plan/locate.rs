@@ -17,6 +17,7 @@ use crate::{
     verdict::Verdict,
 };
 
+pub const ADDRESS_PENDING: &str = "AddressPending";
 /// How many nodes' addresses are advertised for a NodePort.
 const NODES: usize = 3;
 
@@ -122,7 +123,7 @@ fn listener(gateway: &Value, port: Port, exposure: &Exposure) -> Option<Address>
 fn problem(inputs: &Inputs, port: Port, address: Option<&Address>) -> Option<Verdict> {
     let (exposure, field, service) = (port.exposure(&inputs.spec), port.name(), port.service());
     let pending = |cause: &str| {
-        Some(Verdict::no("AddressPending", format!("the {field} is not reachable yet: {cause}")))
+        Some(Verdict::no(ADDRESS_PENDING, format!("the {field} is not reachable yet: {cause}")))
     };
     let Some(kind) = route_kind(exposure.kind) else {
         return match exposure.kind {

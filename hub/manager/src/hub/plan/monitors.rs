@@ -55,7 +55,7 @@ pub fn plan(inputs: &Inputs, plan: &mut Plan) -> Verdict {
     let url =
         format!("{scheme}://{}:{port}/metrics/spokes", service_host(PROXY_SERVER_SERVICE, &inputs.namespace));
     let agents = json!({
-        "jobName": "spokewire-agents",
+        "relabelings": [{"action": "replace", "targetLabel": "job", "replacement": "spokewire-agents"}],
         "scheme": scheme.to_uppercase(),
         "httpSDConfigs": [access(PROXY_SERVER_SERVICE, json!({"url": url}))],
     });

@@ -23,8 +23,11 @@ impl Pace {
         (self.0 - Instant::now()).saturating_sub(rate.interval * (rate.burst - 1))
     }
 
-    pub fn spend(&mut self, rate: Rate) {
+    /// Counts one more, and says how long it must wait.
+    pub fn reserve(&mut self, rate: Rate) -> Duration {
+        let delay = self.delay(rate);
         self.0 = self.0.max(Instant::now()) + rate.interval;
+        delay
     }
 }
 
@@ -38,8 +41,7 @@ mod tests {
         let (mut pace, start) = (Pace::new(), Instant::now());
         let mut times = Vec::new();
         for _ in 0..6 {
-            tokio::time::sleep(pace.delay(rate)).await;
-            pace.spend(rate);
+            tokio::time::sleep(pace.reserve(rate)).await;
             times.push(start.elapsed().as_secs());
         }
         assert_eq!(times, [0, 0, 0, 2, 4, 6]);
