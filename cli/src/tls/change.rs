@@ -74,6 +74,11 @@ impl Change {
             && !self.replaced.iter().all(|(_, current)| current.as_ref().is_some_and(keeps))
     }
 
+    pub fn lowers_version(&self) -> bool {
+        let mut current = self.replaced.iter().filter_map(|(_, current)| current.as_ref());
+        current.any(|current| self.profile.min_version() < current.min_version())
+    }
+
     /// Intermediate tightens nothing, so it is written as no profile at all.
     fn spec_profile(&self) -> Option<TlsProfile> {
         (self.profile != Profile::default()).then(|| TlsProfile::from_data(&self.profile.to_data()))

@@ -76,6 +76,10 @@ fn not_blank(text: &str) -> Result<String, &'static str> {
 }
 
 impl Wanted {
+    fn says_only_groups(&self) -> bool {
+        self.preset.is_none() && self.min_tls_version.is_none() && self.cipher_suites.is_empty()
+    }
+
     fn parse(self) -> Result<Parsed> {
         let custom = self.preset.as_ref().is_some_and(|preset| preset.trim().eq_ignore_ascii_case("custom"));
         let described =
@@ -97,6 +101,7 @@ impl Wanted {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
+        let only_groups = self.wanted.says_only_groups();
         let Parsed { profile, left_out } = self.wanted.parse()?;
         for entry in left_out {
             output::note(format_args!("left out {entry}"));
@@ -113,6 +118,10 @@ impl Args {
         } else {
             Change::of_central(&hub, profile).await?
         };
+        ensure!(
+            !(only_groups && change.lowers_version()),
+            "--groups alone would turn TLS 1.2 back on; add `modern` to keep it off, or `intermediate` to allow it"
+        );
         if let Some(format) = self.output {
             return format.print(&change.spoke_manifests());
         }

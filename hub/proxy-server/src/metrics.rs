@@ -13,7 +13,7 @@ use prometheus_client::{
     registry::Registry,
 };
 use spokewire_proto::v1::{AgentStatus, admission::Verdict};
-use spokewire_runtime::{metrics::encode_gauges, status};
+use spokewire_runtime::{metrics::encode_gauges, status, tls::Negotiated};
 
 use crate::{
     Hub,
@@ -129,11 +129,17 @@ impl FleetCollector {
                     .filter(|status| status.settings_version == Some(fleet.version_for(&entry.record())));
                 let enforces =
                     |status: &AgentStatus| status.profile_source != "last-good" && !status.control_only;
+                // The hub's own observation, whatever the agent says.
+                let negotiated = tunnel.as_ref().and_then(|tunnel| tunnel.negotiated.as_ref());
+                let negotiated =
+                    negotiated.and_then(|it| Negotiated::from_names(&it.cipher_suite, &it.group));
+                let conforms =
+                    fleet.profile.as_ref().zip(negotiated).is_some_and(|(profile, it)| profile.allows(&it));
                 let serving = tunnel.as_ref().is_some_and(|tunnel| tunnel.serving);
                 [
                     serving,
                     current.is_some_and(|status| status.settings_problem.is_empty()),
-                    current.is_some_and(enforces),
+                    conforms && current.is_some_and(enforces),
                 ]
             })
             .collect();

@@ -1,5 +1,6 @@
 //! The Helm charts, as Helm renders them and a real API server takes them. The pod tests install them.
 
+mod alerts;
 mod objects;
 mod rights;
 mod values;

@@ -73,6 +73,9 @@ async fn prometheus_sees_the_hub_and_every_spoke() {
     prometheus.sees(r#"count(spokewire_up{component="agent",spoke=~"one|two"})"#, 2.0).await;
     prometheus.sees(r#"sum(spokewire_spoke_connected{spoke=~"one|two"})"#, 4.0).await;
     prometheus.sees(r#"count(spokewire_spoke_connected{spoke="absent"} == 0)"#, 2.0).await;
+    prometheus
+        .sees("sum(spokewire_spoke_tls_profile_converged * spokewire_spoke_settings_applied)", 4.0)
+        .await;
     prometheus.sees(r#"count(ALERTS{alertname="SpokewireSpokeDown"})"#, 1.0).await;
 
     // Through both replicas, so that half of it is forwarded.

@@ -42,6 +42,7 @@ async fn a_rotation_goes_from_canary_to_fleet_and_leaves_a_record() {
     assert!(!OLD_CLIENT.is_accepted(other.agent.metrics.address).await.must());
     assert_eq!(central_data(&hub).await, json!({"owner": "security", "minTLSVersion": "VersionTLS13"}));
 
+    assert_has(hub.spokewire("tls set --groups X25519").fails().await, "would turn TLS 1.2 back on");
     hub.spokewire("tls set intermediate --spoke canary --wait").ok().await;
     assert_eq!(hub.spokes().get("canary").await.must().spec.tls_profile, None);
     let record = hub.spokewire("tls show -o json").json().await;

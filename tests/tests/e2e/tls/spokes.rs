@@ -66,7 +66,7 @@ async fn a_conflict_is_reported_and_mended_from_the_hub() {
     assert_has(caller.get(&spoke.path("/version")).await.refusal(503), &spoke.name);
     assert_has(hub.spokewire("tls show").ok().await, "share no key-exchange group");
 
-    hub.spokewire("tls set --groups X25519MLKEM768,P-384 --wait").ok().await;
+    hub.spokewire("tls set intermediate --groups X25519MLKEM768,P-384 --wait").ok().await;
     enforces(&hub, &spoke, &local, "central+local").await;
     eventually("requests are served again", async || {
         caller.try_get(&spoke.path("/version")).await?.with_status(200)
