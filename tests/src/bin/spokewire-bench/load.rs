@@ -13,7 +13,7 @@ use tokio::{
 
 use crate::{
     servers::program,
-    stand::{Route, Stand},
+    stand::{Route, Setup, Stand},
     usage,
 };
 
@@ -69,8 +69,9 @@ pub struct Outcome {
 
 impl Load {
     pub async fn run(&self, stand: &Stand, route: &Route, duration: Duration) -> Result<Outcome> {
+        let scheme = if route.setup == Setup::Connect { "http" } else { "https" };
         let (url, seconds) =
-            (format!("https://{}{}{}", route.address, route.prefix, self.path), duration.as_secs().max(1));
+            (format!("{scheme}://{}{}{}", route.address, route.prefix, self.path), duration.as_secs().max(1));
         let mut command =
             Command::new(program(if matches!(self.client, Client::Http2(_)) { "h2load" } else { "wrk" })?);
         // Every route gets the token, so that all carry the same request.

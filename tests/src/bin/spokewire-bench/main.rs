@@ -3,7 +3,9 @@
 //! Everything runs on loopback. Spokewire runs as the charts configure it, with real API servers
 //! behind its authentication and authorisation.
 
+mod connect;
 mod delay;
+mod fleet;
 mod load;
 mod report;
 mod scenario;
@@ -11,7 +13,7 @@ mod servers;
 mod stand;
 mod usage;
 
-use std::{path::PathBuf, time::Duration};
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use clap::Parser;
@@ -37,6 +39,12 @@ struct Options {
     /// Also writes the figures to this file as JSON.
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// A folder with konnectivity's proxy-server and proxy-agent, to measure those too.
+    #[arg(long, value_name = "DIR")]
+    peers: Option<PathBuf>,
+    /// Measures a hub with this many simulated spokes instead.
+    #[arg(long, value_name = "SPOKES", exclusive = true)]
+    fleet: Option<NonZeroUsize>,
     /// Prints each route's URL and headers, and keeps everything running for a profiler.
     #[arg(long)]
     hold: bool,
@@ -57,7 +65,10 @@ async fn main() -> Result<()> {
 }
 
 async fn run(options: Options) -> Result<()> {
-    let stand = Stand::start().await?;
+    if let Some(size) = options.fleet {
+        return fleet::run(size.get()).await;
+    }
+    let stand = Stand::start(options.peers.as_deref()).await?;
     if options.hold {
         stand.routes.iter().try_for_each(|route| output::line(format_args!("{route:?}")))?;
         return std::future::pending().await;

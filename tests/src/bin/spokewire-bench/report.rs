@@ -71,6 +71,10 @@ impl Row {
         Self { name: scenario.name, title: scenario.title, unit: scenario.figure, cells: cells.collect() }
     }
 
+    fn cpu(&self, cell: &Cell) -> String {
+        format!("{} {}", number(cell.cpu), if self.unit == Figure::Throughput { "s/GB" } else { "µs" })
+    }
+
     fn cell(&self, way: Way) -> Result<&Cell, fmt::Error> {
         self.cells.iter().find(|cell| cell.way == way).ok_or(fmt::Error)
     }
@@ -85,6 +89,12 @@ fn mebibytes(values: &[f64]) -> String {
     values.iter().map(|value| format!("{value:.0}")).collect::<Vec<_>>().join(" + ")
 }
 
+impl fmt::Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ±{:.0}%", number(self.median), self.spread * 50.0)
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
@@ -96,17 +106,32 @@ impl fmt::Display for Report {
             let (direct, haproxy, own) =
                 (row.cell(Way::Direct)?, row.cell(Way::Haproxy)?, row.cell(Way::Spokewire)?);
             let unit = serde_json::to_value(row.unit).map_err(|_| fmt::Error)?;
-            write!(f, "| {} | {} ", row.title, unit.as_str().unwrap_or_default())?;
-            for cell in [direct, haproxy, own] {
-                write!(f, "| {} ±{:.0}% ", number(cell.median), cell.spread * 50.0)?;
-            }
-            let per = if row.unit == Figure::Throughput { "s/GB" } else { "µs" };
             let (ratio, memory) = (own.median / haproxy.median, mebibytes(&own.memory));
+            write!(
+                f,
+                "| {} | {} | {direct} | {haproxy} | {own} ",
+                row.title,
+                unit.as_str().unwrap_or_default()
+            )?;
+            writeln!(f, "| **{ratio:.2}** | {} | {} | {memory} |", row.cpu(haproxy), row.cpu(own))?;
+        }
+        let with_peer: Vec<_> =
+            self.rows.iter().filter_map(|row| Some((row, row.cell(Way::Konnectivity).ok()?))).collect();
+        if !with_peer.is_empty() {
             writeln!(
                 f,
-                "| **{ratio:.2}** | {} {per} | {} {per} | {memory} |",
-                number(haproxy.cpu),
-                number(own.cpu)
+                "\n| scenario | konnectivity | Spokewire | ÷ konnectivity | CPU: konnectivity | konnectivity's MiB |"
+            )?;
+            writeln!(f, "|---|--:|--:|--:|--:|--:|")?;
+        }
+        for (row, peer) in with_peer {
+            let own = row.cell(Way::Spokewire)?;
+            let (ratio, memory) = (own.median / peer.median, mebibytes(&peer.memory));
+            writeln!(
+                f,
+                "| {} | {peer} | {own} | **{ratio:.2}** | {} | {memory} |",
+                row.title,
+                row.cpu(peer)
             )?;
         }
         writeln!(f)?;

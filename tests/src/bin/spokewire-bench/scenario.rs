@@ -71,6 +71,10 @@ pub const SCENARIOS: &[Scenario] = {
         scenario("service-small", "Service: 1 KiB GET, 32 clients", Service, Rate, SMALL),
         scenario("service-large", "Service: 256 MiB GET", Service, Throughput, LARGE),
         scenario("service-medium", "Service: 1 MiB GET, 8 clients", Service, Throughput, MEDIUM),
+        scenario("connect-latency", "CONNECT: 1 KiB GET, 1 client", Connect, Median, ONE_SMALL),
+        scenario("connect-small", "CONNECT: 1 KiB GET, 32 clients", Connect, Rate, SMALL),
+        scenario("connect-large", "CONNECT: 256 MiB GET", Connect, Throughput, LARGE),
+        scenario("connect-medium", "CONNECT: 1 MiB GET, 8 clients", Connect, Throughput, MEDIUM),
         scenario("list", "40 KiB GET, 16 clients", Api, Rate, get("/40KiB", 16)),
         scenario(
             "h2-small",
@@ -94,7 +98,7 @@ pub const SCENARIOS: &[Scenario] = {
             Load { client: Client::Upload(1 << 20), ..get("/upload/file", 8) },
         ),
         scenario(
-            "connect",
+            "handshake",
             "A new connection per request, 8 clients",
             Api,
             Rate,

@@ -1,8 +1,13 @@
 //! Everything that the benchmark runs, and the routes through it to nginx.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use rustls::ClientConfig;
 use serde::Serialize;
@@ -12,10 +17,11 @@ use spokewire_cli::{
     output::note,
     rig::{self, Agent, Authority, Cluster, Component, Hub, Keep, Ports, Process, ProxyServer, Rig},
 };
-use spokewire_runtime::tls::{Profile, Roots};
+use spokewire_runtime::tls::{Credentials, Profile, Roots};
 use tempfile::TempDir;
 
 use crate::{
+    connect::{Client, Konnectivity},
     delay,
     load::WRK_SCRIPT,
     servers::{Server, Servers},
@@ -35,6 +41,8 @@ pub enum Setup {
     Forwarded,
     /// As `Api`, with a round trip of 50 ms between the two sides.
     Far,
+    /// As `Service`, but through a client that can ask for a connection by CONNECT.
+    Connect,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -43,6 +51,8 @@ pub enum Way {
     #[serde(rename = "HAProxy")]
     Haproxy,
     Spokewire,
+    #[serde(rename = "konnectivity")]
+    Konnectivity,
 }
 
 #[derive(Debug)]
@@ -62,7 +72,7 @@ pub struct Stand {
     pub caller_tokens: PathBuf,
     pub client_tls: Arc<ClientConfig>,
     pub nginx_pid: u32,
-    _running: ([Server; 4], [Site; 2], ProxyServer, [TempDir; 2]),
+    _running: ([Server; 4], [Site; 2], ProxyServer, Option<Konnectivity>, [TempDir; 2]),
 }
 
 /// A hub with one spoke, which share an API server.
@@ -75,12 +85,12 @@ struct Site {
     ca_pem: String,
 }
 
-fn pid(process: &Process) -> Result<u32> {
+pub fn pid(process: &Process) -> Result<u32> {
     process.pid().with_context(|| format!("{} is not running", process.name))
 }
 
 impl Stand {
-    pub async fn start() -> Result<Self> {
+    pub async fn start(peers: Option<&Path>) -> Result<Self> {
         note("Starting nginx, HAProxy, two API servers and Spokewire");
         let folder = rig::private_folder("spokewire-bench-").tempdir()?;
         let files = rig::private_folder("spokewire-bench-").tempdir_in("/dev/shm")?;
@@ -160,18 +170,55 @@ impl Stand {
         )?;
 
         let roots = Roots::from_pem((authority.pem() + &near.ca_pem).as_bytes())?;
+        let client_tls = Profile::default().client_config(&roots, None, &[b"http/1.1"])?;
+        let client =
+            |server| Client { server, server_name: "127.0.0.1", tls: client_tls.clone(), target: None };
+        add(Setup::Connect, Way::Direct, client(nginx.tls.address).listen().await?, "", &near, &[])?;
+        add(Setup::Connect, Way::Haproxy, client(first.plain.address).listen().await?, "", &near, &chain)?;
+        let own = near.konnectivity_client().await?.listen().await?;
+        add(Setup::Connect, Way::Spokewire, own, "", &near, &[&near.replica, &near.agent])?;
+        let mut konnectivity = None;
+        if let Some(folder) = peers {
+            let peer = konnectivity.insert(Konnectivity::start(&rig, folder, nginx.plain.address).await?);
+            add(
+                Setup::Connect,
+                Way::Konnectivity,
+                peer.client.clone().listen().await?,
+                "",
+                &near,
+                &peer.processes.each_ref(),
+            )?;
+        }
         Ok(Self {
             routes,
             wrk_script: rig::write_private(&rig.state.join("wrk.lua"), WRK_SCRIPT)?.into(),
             caller_tokens: rig::write_private(&rig.state.join("tokens"), &tokens.join("\n"))?.into(),
-            client_tls: Profile::default().client_config(&roots, None, &[b"http/1.1"])?,
+            client_tls,
             nginx_pid: pid(&nginx.process)?,
-            _running: ([nginx, first, second, far_first], [near, far], idle_replica, [files, folder]),
+            _running: (
+                [nginx, first, second, far_first],
+                [near, far],
+                idle_replica,
+                konnectivity,
+                [files, folder],
+            ),
         })
     }
 }
 
 impl Site {
+    async fn konnectivity_client(&self) -> Result<Client> {
+        let secrets = Api::<Secret>::namespaced(self.hub.cluster.connect()?, &self.hub.namespace);
+        let own = Credentials::from_secret(&secrets.get("proxy-client").await?)?;
+        let roots = Roots::from_secret(&secrets.get("proxy-server-ca").await?)?;
+        Ok(Client {
+            server: self.replica.ports.konnectivity.address,
+            server_name: "proxy-entrypoint",
+            tls: Profile::default().client_config(&roots, Some(&own), &[])?,
+            target: Some(format!("nginx.default.{SPOKE}:80")),
+        })
+    }
+
     async fn start(rig: &Arc<Rig>, setup: Setup, users: &str, nginx: &Server, ca_file: &str) -> Result<Self> {
         let name = format!("{setup:?}").to_lowercase();
         let cluster = Cluster::start(rig, &name, &[format!("--token-auth-file={users}")]).await?;
@@ -181,8 +228,7 @@ impl Site {
         } else {
             ports.tunnel.address
         };
-        let values =
-            json!({"users": [{"group": "callers"}, {"user": "system:serviceaccount:default:caller"}]});
+        let values = json!({"konnectivity": {"enabled": true}, "users": [{"group": "callers"}, {"user": "system:serviceaccount:default:caller"}]});
         let hub = Hub::install(&cluster, names::HUB_NAMESPACE, tunnel, ports.gateway.address, values).await?;
         let manager = hub.manager(&format!("{name}-manager")).await?;
         let replica = hub.proxy_server(&format!("{name}-proxy-server"), ports).await?;
