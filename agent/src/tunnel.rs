@@ -26,7 +26,7 @@ const GREETING_TIMEOUT: Duration = Duration::from_secs(15);
 /// A tunnel that lasted this long was no failure, so the next is dialled with no back-off.
 const STEADY: Duration = Duration::from_secs(3);
 /// The agents that lose a replica together spread their first dials over this long.
-const REDIAL_SPREAD: Duration = Duration::from_millis(750);
+const REDIAL_SPREAD: Duration = Duration::from_millis(500);
 
 pub struct Supervisor {
     agent: Arc<Agent>,

@@ -1,5 +1,7 @@
 //! The wire contract between the hub and its agents. It changes only by addition.
 
+#[cfg(test)]
+mod fuzz;
 pub mod handshake;
 pub mod http2;
 pub mod stream;

@@ -73,6 +73,12 @@ impl Upstream {
         Self { address, ca_pem, seen, _task: AbortOnDropHandle::new(task) }
     }
 
+    /// What makes an agent take this for its API server.
+    pub fn agent_args(&self) -> [String; 2] {
+        let ca_file = scratch_file("ca.crt", &self.ca_pem);
+        [format!("--api-server=https://{}", self.address), format!("--api-server-ca-file={ca_file}")]
+    }
+
     pub fn connections(&self) -> usize {
         self.seen.lock().connections
     }
@@ -86,8 +92,7 @@ impl Upstream {
 impl SpokeBuilder<'_> {
     /// Sends proxied calls to `upstream`, which must serve TLS. The agent's own calls stay on the real cluster.
     pub fn api_server(self, upstream: &Upstream) -> Self {
-        self.arg(format!("--api-server=https://{}", upstream.address))
-            .arg(format!("--api-server-ca-file={}", scratch_file("ca.crt", &upstream.ca_pem)))
+        upstream.agent_args().into_iter().fold(self, Self::arg)
     }
 }
 

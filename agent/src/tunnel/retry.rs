@@ -38,3 +38,21 @@ impl Retry {
         self.pause().await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn pauses_never_end_stay_short_and_differ_between_agents() {
+        let pauses = || Vec::from_iter(Retry::new("").pauses.take(10_000));
+        let (one, other) = (pauses(), pauses());
+        assert_eq!(one.len(), 10_000);
+        assert!(
+            one.iter().all(|pause| (Duration::from_millis(100)..=Duration::from_secs(10)).contains(pause))
+        );
+        assert!(HashSet::<_>::from_iter(one.iter().chain(&other)).len() > 10_000);
+    }
+}

@@ -53,6 +53,7 @@ impl Release {
                 checksums: "sha256sums.txt".to_owned(),
                 member: Some(format!("prometheus-{PROMETHEUS}.{os}-{arch}/{name}")),
             },
+            Tool::Nginx => bail!("install nginx, or micromamba"),
             Tool::Python => bail!("install Python's package `kubernetes`, or micromamba"),
             Tool::Grpcurl => Self {
                 folder: format!("https://github.com/fullstorydev/grpcurl/releases/download/v{GRPCURL}"),

@@ -1,5 +1,7 @@
 //! The gateway: checks a caller, and passes the request to the spoke that it names.
 
+#[cfg(test)]
+mod fuzz;
 mod headers;
 mod redirect;
 mod target;

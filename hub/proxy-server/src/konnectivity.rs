@@ -1,5 +1,7 @@
 //! The port for konnectivity's clients, which dial by gRPC or by HTTP CONNECT.
 
+#[cfg(test)]
+mod fuzz;
 mod packets;
 
 use std::{net::SocketAddr, sync::Arc};

@@ -100,6 +100,15 @@ mod tests {
     }
 
     #[test]
+    fn no_spelling_leaves_credentials_in_the_url_that_is_logged() {
+        spokewire_fuzz::text(&["https://ann:p%40ss@proxy.example:3128/", "ann@[::1]:80"], |text| {
+            let Ok(proxy) = Proxy::parse(text, text) else { return };
+            assert!(!proxy.url.to_string().contains('@'));
+            proxy.exempts(&Uri::from_static("https://hub.example:8091"));
+        });
+    }
+
+    #[test]
     fn no_proxy_takes_suffixes_networks_and_ports() {
         let exempts = |list: &str, hub: &str| {
             Proxy::parse("proxy", list).unwrap().exempts(&format!("https://{hub}:8091").parse().unwrap())

@@ -1,5 +1,8 @@
 //! Serves each agent's metrics through its tunnel, and lists them for Prometheus's HTTP service discovery.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::{fmt::Write, sync::Arc, time::Duration};
 
 use axum::{

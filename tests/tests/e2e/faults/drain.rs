@@ -1,0 +1,68 @@
+//! What is open when a process is told to stop lasts until its deadline.
+
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+
+use super::*;
+
+const DEADLINE: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: &str = "--drain-timeout=10s";
+
+/// Opens each kind of stream through both replicas, and then has `stop` start the drain of `process`.
+async fn assert_drains(hub: &Hub, edge: &Edge, process: &Component, stop: impl AsyncFnOnce()) {
+    let (mut sessions, mut watches, mut downloads) = (Vec::new(), Vec::new(), Vec::new());
+    for replica in hub.replicas() {
+        sessions.push(edge.via(&replica).echo(&edge.name).await.must());
+        downloads.push(edge.on(&replica).await.begin_download(16 << 20).await.must());
+        for caller in edge.via(&replica).both_versions() {
+            watches.push(caller.checked(&edge.name).await.must().watch(100_000).await.must());
+        }
+    }
+    let load = edge.load().await;
+    stop().await;
+    let stopped = Instant::now();
+
+    let sessions = sessions.into_iter().map(async |mut session| {
+        let broken = loop {
+            if let broken @ Err(_) = session.exchange(100).await {
+                break broken;
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        };
+        assert_broke_visibly(broken);
+        assert!(stopped.elapsed() >= DEADLINE - Duration::from_millis(500), "{:?}", stopped.elapsed());
+    });
+    // Each is in mid-event for nearly all of the time, so none ends cleanly by luck.
+    let watches = watches.into_iter().map(async |watch| watch.finish().await.must());
+    let downloads = downloads.into_iter().map(async |(body, pattern)| {
+        logged(process, "draining").await;
+        pattern.expect_body(body).await.must();
+    });
+    tokio::join!(join_all(sessions), join_all(watches), join_all(downloads));
+    assert!(process.exited(DEADLINE).await.must().success());
+    load.assert_none_failed().await;
+}
+
+#[tokio::test]
+async fn a_replica_hands_its_agent_over_and_keeps_what_is_open() {
+    let hub = pinned_hub(2, &[DRAIN_TIMEOUT]).await;
+    let (edge, leaving) = (Edge::start(&hub).await, hub.replica(0));
+    assert_drains(&hub, &edge, &leaving, async || {
+        pin_to(&hub, 1);
+        hub.drain(&leaving);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_agent_leaves_new_requests_to_its_successor_and_keeps_what_is_open() {
+    let hub = Hub::shared().await;
+    let edge = Edge::start_with(hub, |spoke| spoke.arg(DRAIN_TIMEOUT)).await;
+    let mut successor = None;
+    assert_drains(hub, &edge, &edge.spoke.agent, async || {
+        successor.insert(edge.add_agent().await).ready().await.must();
+        edge.spoke.agent.signal(Signal::TERM);
+    })
+    .await;
+}

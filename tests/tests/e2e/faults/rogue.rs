@@ -1,0 +1,206 @@
+//! An agent that has joined like any other, and then breaks every rule.
+
+use std::{future::poll_fn, time::Duration};
+
+use bytes::Bytes;
+use futures::future::join_all;
+use h2::{RecvStream, SendStream, server::SendResponse};
+use http::{Request, Response};
+use prost::Message;
+use spokewire_proto::{
+    JoinToken,
+    handshake::{self, JOIN_ALPN, TUNNEL_ALPN},
+    stream::{UNSENT, UPGRADE},
+    v1::{
+        Admission, AgentMessage, AgentStatus, Hello, JoinRequest, MetricsReply, admission::Verdict,
+        agent_message::Kind, enrollment_client::EnrollmentClient,
+    },
+};
+use spokewire_runtime::{
+    grpc::Channel,
+    link::{self, Budget},
+    net::Tls,
+    tls::{Credentials, Profile, Roots},
+};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    task::JoinSet,
+    time::timeout,
+};
+
+use super::*;
+
+struct Rogue {
+    token: JoinToken,
+    key: Credentials,
+}
+
+impl Rogue {
+    async fn join(hub: &Hub) -> Result<Self> {
+        let token = hub.install.register(&unique("rogue"), json!({})).await?;
+        let rogue =
+            Self { token, key: Credentials::from_key_pem(rcgen::KeyPair::generate()?.serialize_pem())? };
+        let (link, running) = link::connect(rogue.dial(JOIN_ALPN).await?, &Budget::default()).await?;
+        tokio::spawn(running);
+        let JoinToken { spoke, secret, .. } = rogue.token.clone();
+        EnrollmentClient::new(Channel(link)).join(JoinRequest { spoke, secret }).await?;
+        Ok(rogue)
+    }
+
+    async fn dial(&self, alpn: &[u8]) -> Result<Tls> {
+        let roots = Roots::from_pem(self.token.hub.ca_pem.as_bytes())?;
+        let config = Profile::default().client_config(&roots, Some(&self.key), &[alpn])?;
+        let socket = TcpStream::connect(&self.token.hub.addresses[0]).await?;
+        Ok(Tls::connect(socket, "localhost".try_into()?, config).await?)
+    }
+
+    async fn admitted(&self) -> Tls {
+        eventually("the rogue is admitted", async || {
+            let mut io = self.dial(TUNNEL_ALPN).await?;
+            handshake::send(
+                &mut io,
+                &Hello { spoke: self.token.spoke.clone(), agent_version: "x".repeat(9999) },
+            )
+            .await?;
+            ensure!(handshake::receive::<Admission>(&mut io).await?.verdict() == Verdict::Admitted);
+            Ok(io)
+        })
+        .await
+    }
+}
+
+/// Until the hub closes the tunnel. Each status is about `status_bytes` long.
+async fn serve(io: Tls, status_bytes: usize, statuses: usize) {
+    let Ok(mut connection) = h2::server::handshake(io).await else { return };
+    let mut streams = JoinSet::new();
+    while let Some(Ok((request, respond))) = connection.accept().await {
+        streams.spawn(misbehave(request, respond, status_bytes, statuses));
+    }
+}
+
+async fn misbehave(
+    request: Request<RecvStream>,
+    mut respond: SendResponse<Bytes>,
+    status_bytes: usize,
+    statuses: usize,
+) -> Result<()> {
+    let path: Vec<_> = request.uri().path().split('/').skip(1).collect();
+    let mut answer = |headers: &[(&str, &str)]| {
+        let head = headers.iter().fold(Response::builder(), |head, (name, value)| head.header(*name, *value));
+        anyhow::Ok(respond.send_response(head.body(())?, false)?)
+    };
+    let mut body = match path[..] {
+        [_, "Session"] => {
+            let mut body = answer(&[("content-type", "application/grpc")])?;
+            for number in 0..statuses {
+                let status = AgentStatus {
+                    namespace: number.to_string(),
+                    signing_keys: "k".repeat(status_bytes),
+                    ..Default::default()
+                };
+                send(&mut body, framed(&AgentMessage { kind: Some(Kind::Status(Box::new(status))) })).await?;
+            }
+            poll_fn(|cx| body.poll_reset(cx)).await?;
+            return Ok(());
+        }
+        [_, "Metrics"] => {
+            let mut body = answer(&[("content-type", "application/grpc")])?;
+            return send(&mut body, framed(&MetricsReply { text: "#".repeat(4 << 20) })).await;
+        }
+        ["header", bytes] => answer(&[("x-large", &"~".repeat(bytes.parse()?))])?,
+        ["lines"] => answer(&[("x-line", "1"); 20_000])?,
+        ["short"] => answer(&[("content-length", "1000")])?,
+        ["long"] => answer(&[("content-length", "1")])?,
+        ["forged"] => answer(&[(UNSENT.as_str(), "true"), (UPGRADE.as_str(), "websocket")])?,
+        ["flood", frame] => {
+            let (mut body, frame) = (answer(&[])?, Bytes::from(vec![0; frame.parse()?]));
+            loop {
+                send(&mut body, frame.clone()).await?;
+                tokio::task::consume_budget().await;
+            }
+        }
+        ["version"] => answer(&[])?,
+        _ => return Ok(poll_fn(|cx| respond.poll_reset(cx)).await.map(drop)?),
+    };
+    Ok(body.send_data(Bytes::from_static(b"rogue"), true)?)
+}
+
+async fn send(body: &mut SendStream<Bytes>, bytes: Bytes) -> Result<()> {
+    body.reserve_capacity(1);
+    while body.capacity() == 0 {
+        poll_fn(|cx| body.poll_capacity(cx)).await.ok_or_else(|| anyhow::anyhow!("it was closed"))??;
+    }
+    Ok(body.send_data(bytes, false)?)
+}
+
+/// As gRPC sends it.
+pub fn framed(message: &impl Message) -> Bytes {
+    [&[0][..], &(message.encoded_len() as u32).to_be_bytes(), &message.encode_to_vec()].concat().into()
+}
+
+#[tokio::test]
+async fn a_misbehaving_agent_harms_no_other_spoke_and_nothing_of_it_outlasts_its_spoke() {
+    let hub = pinned_hub(2, &[]).await;
+    let (bystander, replicas) = (Edge::start(&hub).await, hub.replicas());
+    // It shares the link between the replicas with the rogue, and would end with that or with the tunnel.
+    let mut session = bystander.via(&replicas[1]).echo(&bystander.name).await.must();
+    let before = join_all(replicas.iter().map(async |replica| Footprint::of(replica).await.must())).await;
+    let (load, rogue) = (bystander.load().await, Rogue::join(&hub).await.must());
+    let name = &rogue.token.spoke;
+    hub.allow(&bystander.user, &[name]).await;
+
+    // The hub closes a tunnel that is not HTTP/2, and one whose status is too large.
+    let mut io = rogue.admitted().await;
+    let _ = io.write_all(&Pattern::new(name, "noise", 500_000).collect::<Vec<_>>().concat()).await;
+    let _ = io.read_to_end(&mut Vec::new()).await;
+    serve(rogue.admitted().await, 1 << 20, 1).await;
+
+    // It keeps only so many tunnels, and reads a flood of statuses at its own pace.
+    let mut tunnels = JoinSet::new();
+    for _ in 0..40 {
+        tunnels.spawn(serve(rogue.admitted().await, 10, 1));
+    }
+    tunnels.spawn(serve(rogue.admitted().await, 10_000, usize::MAX));
+    for _ in 32..tunnels.len() {
+        tunnels.join_next().await;
+    }
+    hub.connected(name).await;
+
+    for replica in &replicas {
+        let (caller, path) = (bystander.via(replica), |path: &str| format!("/{name}{path}"));
+        for malformed in ["/short", "/long", "/header/3000000"] {
+            let reply = caller.try_get(&path(malformed)).await;
+            assert!(reply.as_ref().map_or(true, |reply| reply.status == 502), "{malformed}: {reply:?}");
+        }
+        // These are within the tunnel's limits, so it is for the caller to refuse them.
+        for large in ["/header/2090000", "/lines"] {
+            let _ = caller.http1().try_get(&path(large)).await;
+        }
+        let forged = caller.get(&path("/forged")).await;
+        assert!(forged.text() == "rogue" && !forged.headers.contains_key(UNSENT), "{forged:?}");
+        let metrics = plain_metrics(replica, &format!("/metrics/spokes/{name}")).await.must();
+        assert_has(metrics, " 503 ");
+
+        let (mut flooded, mut silent) =
+            (caller.checked(name).await.must(), caller.checked(name).await.must());
+        let floods = [flooded.open("/flood/1").await.must(), flooded.open("/flood/16000").await.must()];
+        assert!(timeout(Duration::from_millis(300), silent.open("/silent")).await.is_err());
+        load.flowing().await;
+        drop(floods);
+        reaches(replica, "spokewire_spoke_open_streams", ..=4.0).await;
+    }
+    session.exchange(100_000).await.must();
+    load.assert_none_failed().await;
+
+    hub.spokes().delete(name, &Default::default()).await.must();
+    tunnels.join_all().await;
+    for (replica, before) in replicas.iter().zip(before) {
+        before.regained_by(replica).await;
+        eventually("its series are gone", async || {
+            ensure!(!plain_metrics(replica, "/metrics").await?.contains(name));
+            Ok(())
+        })
+        .await;
+    }
+}
