@@ -42,7 +42,7 @@ pub async fn only_an_exposed_service_is_reached(fleet: &Fleet) -> Result<()> {
         let path = format!("/api/v1/namespaces/spokewire-shop/services/{service}/proxy-service/index.html");
         anyhow::Ok(client.request_text(Request::get(path).body(Vec::new())?).await)
     };
-    for service in ["http:web:80", "http:web:http", "http:web:"] {
+    for service in ["http:web:80", "http:web:http", "http:web:", "http:headless:80"] {
         assert_eq!(fetch(service).await??, "open for business\n", "{service}");
     }
     match fetch("http:hidden:80").await? {

@@ -15,7 +15,7 @@ use crate::{
 pub const OPERATOR: &str = "system:serviceaccount:spokewire-test:operator";
 pub const HUB: &str = "--namespace spokewire-system";
 pub const AGENT: &str = "--namespace spokewire-agent";
-/// Holds the pod `toolbox` and two Services for it, of which only `web` is exposed.
+/// Holds the pod `toolbox` and Services for it, of which `hidden` is not exposed.
 pub const SHOP: &str = "--namespace spokewire-shop";
 
 pub struct Fleet {

@@ -4,17 +4,20 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 use spokewire_api::{ProxyConfiguration, Spoke, enrollment::Enrollment};
 use tokio::time::timeout;
 
-use crate::fleet::{AGENT, Fleet, HUB, OPERATOR, SHOP};
+use crate::{
+    cluster::Cluster,
+    fleet::{AGENT, Fleet, HUB, OPERATOR, SHOP},
+};
 
 pub async fn install_and_register_connect_within_a_minute(fleet: &Fleet) -> Result<()> {
     fleet.install_hub().await?;
     let administrator = fleet.hub.whoami().await?;
     let register = format!(
-        "spokewire register edge-1 --expose spokewire-shop/web \
+        "spokewire register edge-1 --expose spokewire-shop/web,spokewire-shop/headless \
          --grant cluster-admin=user:{OPERATOR} --grant view=user:{administrator}"
     );
     let connect = async {
@@ -91,6 +94,24 @@ async fn reinstall(fleet: &Fleet, meanwhile: &str) -> Result<()> {
     fleet.tunnel.eventually(&format!("kubectl {SHOP} get pod/toolbox")).await;
     ensure!(state().await? == before, "the spoke's key, the CA or the agent's pods changed");
     Ok(())
+}
+
+/// As OpenShift would run them. A pod is ready only once it does its job.
+pub async fn both_images_run_as_any_user(fleet: &Fleet) -> Result<()> {
+    let run_as_other = async |cluster: &Cluster, deployment: String| {
+        let user = json!({"securityContext": {"runAsUser": 1_000_660_000, "runAsGroup": 0}});
+        let patch = json!({"spec": {"template": {"spec": user}}});
+        let script = format!(
+            "kubectl patch {deployment} --patch '{patch}'; kubectl rollout status {deployment} --timeout 2m"
+        );
+        cluster.run(&script).await
+    };
+    tokio::try_join!(
+        run_as_other(&fleet.hub, format!("deployment/spokewire-manager {HUB}")),
+        run_as_other(&fleet.spoke, format!("deployment/spokewire-agent {AGENT}")),
+    )?;
+    fleet.settled().await;
+    fleet.tunnel.whoami().await.map(drop)
 }
 
 pub async fn no_container_crashed_or_was_refused_by_rbac(fleet: &Fleet) -> Result<()> {

@@ -12,6 +12,7 @@ mod policy;
 mod rollouts;
 mod session;
 mod streams;
+mod views;
 mod witness;
 
 use std::{panic::AssertUnwindSafe, process::ExitCode, time::Duration};
@@ -39,6 +40,8 @@ async fn main() -> Result<ExitCode> {
         access::a_hub_administrator_needs_no_token,
         access::only_an_exposed_service_is_reached,
         access::the_scrape_token_reads_every_component,
+        views::top_and_the_dashboard_show_the_traffic,
+        views::doctor_finds_nothing_broken,
         streams::every_verb_works_over_websocket,
         streams::every_verb_works_over_spdy,
         rollouts::a_tls_rotation_rolls_the_hub_once_and_fails_nothing,
@@ -48,6 +51,8 @@ async fn main() -> Result<ExitCode> {
         rollouts::rolling_hub_then_agents_keeps_exec_to_the_deadline,
         lifecycle::a_reinstall_loses_no_spoke_and_no_ca,
         lifecycle::a_hub_is_restored_from_its_backup,
+        lifecycle::both_images_run_as_any_user,
+        views::top_falls_back_to_a_port_forward,
         network::every_connection_is_allowed_by_a_policy,
         network::every_declared_port_has_a_listener,
         lifecycle::no_container_crashed_or_was_refused_by_rbac,

@@ -64,7 +64,7 @@ pub async fn every_connection_is_allowed_by_a_policy(fleet: &Fleet) -> Result<()
         ("manager", Ingress, &[8080]),
         ("proxy-server", Egress, &[api, 8093]),
         ("proxy-server", Ingress, &[8080, 8091, 8093, 9092]),
-        ("agent", Egress, &[30091, 8080]),
+        ("agent", Egress, &[30091, 8080, 53]),
         ("agent", Ingress, &[8080]),
     ] {
         for &port in ports {

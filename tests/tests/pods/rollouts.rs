@@ -133,10 +133,7 @@ async fn execs_last_to_the_deadline(
     let (ends, ()) = tokio::try_join!(async { Ok(ends.await) }, roll)?;
     replaced(witness, &old).await;
 
-    let stops = witness.history().into_iter().filter(|pod| old.contains(&pod.name_any())).filter_map(|pod| {
-        Some(pod.metadata.deletion_timestamp?.0.as_second() - pod.metadata.deletion_grace_period_seconds?)
-    });
-    let first_stop = stops.min().context("no pod was told to stop")?;
+    let first_stop = witness.first_stop(&old).context("no pod was told to stop")?;
     for end in ends {
         let lived = end - first_stop;
         ensure!(lived >= DRAIN_SECONDS, "an exec ended {lived} s into the {component}'s drain");

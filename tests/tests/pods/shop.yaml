@@ -37,3 +37,12 @@ metadata: {name: hidden, namespace: spokewire-shop}
 spec:
   selector: {app: toolbox}
   ports: [{name: http, port: 80, targetPort: http}]
+---
+# With no cluster IP, the agent must ask DNS.
+apiVersion: v1
+kind: Service
+metadata: {name: headless, namespace: spokewire-shop}
+spec:
+  clusterIP: None
+  selector: {app: toolbox}
+  ports: [{name: http, port: 80, targetPort: 8080}]

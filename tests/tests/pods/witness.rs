@@ -32,6 +32,8 @@ pub struct Witness {
 struct Record {
     pods: BTreeMap<String, Pod>,
     gone: BTreeSet<String>,
+    /// When it was told to stop, in Unix seconds. The last steps of a deletion overwrite that on the pod.
+    stopped: BTreeMap<String, i64>,
     addresses: BTreeMap<IpAddr, String>,
     logs: BTreeMap<String, Log>,
 }
@@ -93,6 +95,13 @@ impl Witness {
 
     pub fn names(&self, of: &str) -> BTreeSet<String> {
         self.present().iter().filter(|pod| component(pod) == Some(of)).map(Pod::name_any).collect()
+    }
+
+    /// When the first of these pods was told to stop, in Unix seconds.
+    pub fn first_stop(&self, names: &BTreeSet<String>) -> Option<i64> {
+        let record = self.record.borrow();
+        let stops = record.stopped.iter().filter(|(uid, _)| names.contains(&record.pods[*uid].name_any()));
+        stops.map(|(_, second)| *second).min()
     }
 
     pub fn pod_at(&self, address: IpAddr) -> Option<Pod> {
@@ -164,6 +173,11 @@ async fn follow(all: Api<Pod>, own: Api<Pod>, record: Arc<watch::Sender<Record>>
             }
             let address = status.pod_ip.filter(|address| Some(address) != status.host_ip.as_ref());
             known.addresses.extend(address.and_then(|address| Some((address.parse().ok()?, uid.clone()))));
+            if let (Some(deadline), Some(grace)) =
+                (&pod.metadata.deletion_timestamp, pod.metadata.deletion_grace_period_seconds)
+            {
+                known.stopped.entry(uid.clone()).or_insert(deadline.0.as_second() - grace);
+            }
             known.gone.extend(gone.then(|| uid.clone()));
             known.pods.insert(uid, pod);
         });
