@@ -12,6 +12,7 @@ mod roots;
 mod tests;
 mod verifiers;
 mod verify;
+mod version1;
 mod x509;
 
 pub use algorithms::Version;

@@ -10,7 +10,7 @@ use rustls::{
     server::{WebPkiClientVerifier, danger::ClientCertVerifier},
 };
 
-use super::{Error, secret_entry, x509};
+use super::{Error, secret_entry, version1::Version1, x509};
 
 #[derive(Clone)]
 pub struct Roots {
@@ -66,6 +66,9 @@ impl Roots {
     /// Whether one of the roots signs this client's chain, which starts with its own certificate.
     pub fn verify_client(&self, chain: &[CertificateDer<'_>]) -> Result<(), Error> {
         let (own, intermediates) = chain.split_first().ok_or(rustls::Error::NoCertificatesPresented)?;
+        if let Some(own) = Version1::parse(own) {
+            return Ok(own.verify(&self.certificates).map_err(rustls::Error::from)?);
+        }
         self.client_verifier()?.verify_client_cert(own, intermediates, UnixTime::now())?;
         Ok(())
     }

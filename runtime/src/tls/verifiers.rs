@@ -17,7 +17,7 @@ use rustls::{
 };
 use x509_parser::time::ASN1Time;
 
-use super::{Roots, x509};
+use super::{Roots, version1::Version1, x509};
 
 static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> =
     LazyLock::new(|| aws_lc_rs::default_provider().signature_verification_algorithms);
@@ -25,21 +25,29 @@ static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> =
 /// The methods that make a peer prove that it holds its certificate's key. Both traits have them.
 macro_rules! proof_of_possession {
     () => {
-        proof_of_possession!(verify_tls12_signature);
-        proof_of_possession!(verify_tls13_signature);
-
-        fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-            ALGORITHMS.supported_schemes()
-        }
-    };
-    ($method:ident) => {
-        fn $method(
+        fn verify_tls12_signature(
             &self,
             message: &[u8],
             certificate: &CertificateDer<'_>,
             signature: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            crypto::$method(message, certificate, signature, &ALGORITHMS)
+            crypto::verify_tls12_signature(message, certificate, signature, &ALGORITHMS)
+        }
+
+        fn verify_tls13_signature(
+            &self,
+            message: &[u8],
+            certificate: &CertificateDer<'_>,
+            signature: &DigitallySignedStruct,
+        ) -> Result<HandshakeSignatureValid, Error> {
+            crypto::verify_tls13_signature(message, certificate, signature, &ALGORITHMS).or_else(|error| {
+                let old = Version1::parse(certificate).ok_or(error)?;
+                crypto::verify_tls13_signature_with_raw_key(message, &old.key(), signature, &ALGORITHMS)
+            })
+        }
+
+        fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+            ALGORITHMS.supported_schemes()
         }
     };
 }

@@ -6,6 +6,7 @@ mod audit;
 mod certificates;
 mod differential;
 mod exposure;
+mod issuer;
 mod jwt;
 pub mod konnectivity;
 mod limits;

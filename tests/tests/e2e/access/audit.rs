@@ -34,7 +34,7 @@ async fn refusals_writes_and_upgrades_get_a_line_and_no_log_holds_a_credential()
     let spoke = hub
         .spoke()
         .named("audited")
-        .spec(json!({"exposedServices": exposed, "authentication": {"spokeTokens": true}}))
+        .spec(json!({"exposedServices": exposed}))
         .values(json!({"allowedServices": ["*"], "logLevel": "trace"}))
         .arg(resolve(&namespace, "app", 80, server.address))
         .start()
@@ -62,6 +62,7 @@ async fn refusals_writes_and_upgrades_get_a_line_and_no_log_holds_a_credential()
     let _open = switch(&caller, &session).await;
     assert_eq!(line_about(&replica, &session).await, by_user("POST", 101, &[("service", &app_name)]));
 
+    hub.configure(json!({"spokeDefaults": {"authentication": {"spokeTokens": true}}})).await;
     let own_token = cluster.account_token(&spoke.namespace, "spokewire-agent").await.must();
     becomes(&caller.token(&own_token), "/audited/api/v1/nodes", 403).await;
     assert_has(logged(&replica, "\"realm\":\"spoke\"").await, ":spokewire-agent\"");

@@ -1,5 +1,7 @@
 //! Callers with a client certificate of the hub cluster.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, PublicKeyData, SigningKey};
 use serde_json::json;
 use spokewire_tests::*;
 
@@ -51,4 +53,68 @@ async fn a_page_of_another_origin_cannot_use_the_browsers_certificate() {
     // No page can make a browser send a token.
     let origin = [("origin", "https://elsewhere.test")];
     get_with(&hub.caller(admin), &version, &origin).await.with_status(200).must();
+}
+
+fn der(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
+    let content = parts.concat();
+    let length = match (content.len() as u16).to_be_bytes() {
+        [0, short @ ..128] => vec![short],
+        [0, low] => vec![0x81, low],
+        [high, low] => vec![0x82, high, low],
+    };
+    [vec![tag], length, content].concat()
+}
+
+/// For the user `old-hand`, from the issuer `by-hand`. No current tool makes one of version 1.
+fn version_1(key: &KeyPair, signer: &KeyPair, not_after: &str) -> Credential {
+    const SEQUENCE: u8 = 0x30;
+    let name = |text: &str| {
+        let common_name = der(SEQUENCE, &[&der(6, &[b"\x55\x04\x03"]), &der(12, &[text.as_bytes()])]);
+        der(SEQUENCE, &[&der(0x31, &[&common_name])])
+    };
+    let ecdsa_sha256 = der(SEQUENCE, &[&der(6, &[b"\x2a\x86\x48\xce\x3d\x04\x03\x02"])]);
+    let validity = der(SEQUENCE, &[&der(23, &[b"200101000000Z"]), &der(23, &[not_after.as_bytes()])]);
+    let (serial, public) = (der(2, &[&[1]]), key.subject_public_key_info());
+    let body =
+        der(SEQUENCE, &[&serial, &ecdsa_sha256, &name("by-hand"), &validity, &name("old-hand"), &public]);
+    let signed = der(SEQUENCE, &[&body, &ecdsa_sha256, &der(3, &[&[0], &signer.sign(&body).must()])]);
+    let encoded = BASE64_STANDARD.encode(signed);
+    let certificate = format!("-----BEGIN CERTIFICATE-----\n{encoded}\n-----END CERTIFICATE-----\n");
+    Credential { certificate, key: key.serialize_pem() }
+}
+
+#[tokio::test]
+async fn a_new_ca_needs_no_restart_and_may_sign_version_1_certificates() {
+    let hub = Hub::start().await;
+    let [root, key, other] = [(); 3].map(|()| KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).must());
+    let gateway_ca = scratch_file("ca.crt", &hub.gateway_ca);
+    let refusal = async |credential: Credential| {
+        let (certificate, key) = credential.write(&scratch_folder().join("client")).must();
+        let kubectl =
+            Run::new("kubectl", &format!("get --raw /edge/version -s https://{}", hub.gateway.address));
+        let files = [
+            ("certificate-authority", &gateway_ca),
+            ("client-certificate", &certificate),
+            ("client-key", &key),
+        ];
+        files.iter().fold(kubectl, |it, (flag, file)| it.arg(format!("--{flag}={file}"))).fails().await
+    };
+    let good = version_1(&key, &root, "491231000000Z");
+    assert_has(refusal(good.clone()).await, "UnknownIssuer");
+
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, "by-hand");
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let bundle = hub.cluster.authority.pem() + &params.self_signed(&root).must().pem();
+    let patch = hub.cluster.kubectl("-n kube-system patch configmap extension-apiserver-authentication -p");
+    patch.arg(json!({"data": {"client-ca-file": bundle}}).to_string()).ok().await;
+    eventually("the certificate names its user", async || {
+        let refusal = refusal(good.clone()).await;
+        anyhow::ensure!(refusal.contains("user \"old-hand\" cannot use"), "{refusal}");
+        Ok(())
+    })
+    .await;
+    assert_has(refusal(version_1(&key, &other, "491231000000Z")).await, "UnknownIssuer");
+    assert_has(refusal(version_1(&key, &root, "210101000000Z")).await, "Expired");
 }

@@ -1,14 +1,12 @@
 //! ID tokens. The shared hub lets issuers be at 127.0.0.1, and at no other special-purpose address.
 
-mod issuer;
-
 use anyhow::ensure;
-use issuer::{DISCOVERY, Issuer, KEY};
 use serde_json::{Value, json};
 use spokewire_tests::*;
 
 use super::{
     becomes,
+    issuer::{DISCOVERY, Issuer, KEY},
     jwt::{Key, from_now, unsigned},
     seen_as,
 };

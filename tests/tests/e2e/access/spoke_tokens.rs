@@ -7,6 +7,7 @@ use spokewire_tests::*;
 use super::{
     app::App,
     becomes, get_with,
+    issuer::Issuer,
     jwt::{Key, claims_of, from_now},
     on_each_replica, reconfigure, seen_as, self_review,
     shop::{proxy_path, resolve, service},
@@ -132,5 +133,14 @@ async fn no_other_clusters_token_is_passed_on() {
         .get(&spoke.path("/"))
         .await
         .refusal(401);
+
+    // As if the spoke had claimed the keys of an issuer that the hub trusts.
+    let issuer = Issuer::start();
+    reconfigure(hub, &spoke.name, json!({"authentication": {"oidc": [issuer.entry(json!({}))]}})).await;
+    for caller in on_each_replica(hub, &caller.token(&issuer.token(json!({})))) {
+        becomes(&caller, &spoke.path("/"), 403).await;
+    }
+    let id_token = reissued(east, &own, "iss", issuer.url.as_str().into());
+    assert_has(caller.token(&id_token).get(&spoke.path("/")).await.refusal(401), "ID token");
     assert_eq!(api.requests().len(), before);
 }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use spokewire_tests::*;
 
-use crate::access::jwt::{Key, from_now};
+use super::jwt::{Key, from_now};
 
 pub const DISCOVERY: &str = "/.well-known/openid-configuration";
 
