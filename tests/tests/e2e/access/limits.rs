@@ -119,7 +119,7 @@ async fn a_crowd_of_strangers_gets_a_503_and_does_not_disturb_known_callers() {
 async fn five_hundred_cold_requests_with_one_token_make_one_review_of_each_kind() {
     let hub = Hub::start().await;
     let spoke = hub.spoke().start().await;
-    let caller = hub.caller(&hub.admin_of(&[&spoke]).await);
+    let caller = hub.caller(&hub.admin_of(&[&spoke]).await).via(hub.replica(0).ports.gateway.address);
     let reviews = async || {
         let metrics = hub.cluster.kubectl("get --raw /metrics").ok().await;
         ["tokenreviews", "subjectaccessreviews"].map(|resource| {
