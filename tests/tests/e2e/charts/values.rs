@@ -65,8 +65,7 @@ async fn a_rule_that_spans_fields_is_the_api_servers_to_refuse() {
     let values = json!({"tunnel": {"type": "Ingress"}});
     let configuration =
         template(&HUB, &values).await.arg("--show-only=templates/configuration.yaml").ok().await;
-    let apply =
-        Hub::shared().await.cluster.kubectl("apply --server-side --force-conflicts --dry-run=server -f -");
+    let apply = Hub::shared().await.cluster.kubectl("create --dry-run=server -f -");
     assert_has(apply.stdin(configuration).fails().await, "type Ingress needs an address");
 }
 
