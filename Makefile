@@ -41,13 +41,15 @@ bench: ## Measure a release build beside direct access and an HAProxy chain
 chaos: build-tests ## Break a hub and its spokes at random under load; ARGS="--duration 30m --seed N"
 	$(BIN)/debug/spokewire-chaos $(ARGS)
 
-generate: build ## Write the CRDs and the charts' values schemas
+generate: build ## Write the CRDs, the charts' values schemas and the command reference
 	$(BIN)/debug/spokewire-generate $(CHARTS)
+	$(BIN)/debug/spokewire reference > docs/commands.md
 
 lint: build-tests ## Check formatting, lints, generated files, scripts and charts; needs shellcheck and helm
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy $(ALL) --all-targets -- -D warnings
 	$(CARGO) clippy $(ALL) --test pods --test browser -- -D warnings
 	$(BIN)/debug/spokewire-generate --check $(CHARTS)
+	$(BIN)/debug/spokewire reference | diff -u docs/commands.md -
 	git grep -zl --untracked -E '^#!/.*sh$$|^# shellcheck shell=' -- ':!*.md' ':!*.rs' | xargs -0 shellcheck -x
 	helm lint --strict $(CHARTS)/*

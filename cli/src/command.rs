@@ -44,6 +44,9 @@ enum Command {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
+    /// Print docs/commands.md
+    #[command(hide = true)]
+    Reference,
 }
 
 impl Cli {
@@ -59,6 +62,7 @@ impl Cli {
             Command::Demo(args) => args.run().await,
             Command::Tls(command) => command.run(&self.hub).await,
             Command::Completions { shell } => completions(shell),
+            Command::Reference => output::print(crate::reference::markdown(Cli::command())),
         }
     }
 }
@@ -67,4 +71,23 @@ fn completions(shell: clap_complete::Shell) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "spokewire", &mut script);
     output::print(String::from_utf8(script)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_grammar_is_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn the_hubs_flags_go_before_or_after_the_command() {
+        for line in ["spokewire --context hub -n ns status", "spokewire status --context=hub --namespace ns"]
+        {
+            let flags = Cli::try_parse_from(line.split(' ')).unwrap().hub;
+            assert_eq!((flags.context.as_deref(), flags.namespace.as_deref()), (Some("hub"), Some("ns")));
+        }
+    }
 }

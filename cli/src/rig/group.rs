@@ -6,22 +6,21 @@ use std::{
 
 use anyhow::{Context, Result};
 
-/// Waits for the end of its input, which comes however the parent exits. The folder goes first, because
-/// the kill takes this shell too.
-const WATCHDOG: &str = r#"trap '' HUP INT TERM; read -r _; rm -rf "$1" || rm -rf "$1"; kill -s KILL 0"#;
-
 /// A process group that cannot outlive this process. Ctrl-C does not reach it, so its owner can stop in order.
 pub struct Group {
+    /// Leads the group, and kills it when its input ends, which it does however this process exits.
     watchdog: Child,
+    /// Reads the watchdog's output, and so cleans up only once nothing can write any more.
+    sweeper: Child,
 }
 
 impl Group {
     /// `scratch` is removed at the end.
     pub fn new(scratch: &Path) -> Result<Self> {
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", WATCHDOG, "spokewire-watchdog"]).arg(scratch).process_group(0);
-        let watchdog = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        Ok(Self { watchdog: watchdog.context("cannot run /bin/sh")? })
+        let mut watchdog = at_end_of(Stdio::piped(), "kill -s KILL 0", scratch)?;
+        let output = watchdog.stdout.take().context("the watchdog has no output")?;
+        let sweeper = at_end_of(output.into(), r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, scratch)?;
+        Ok(Self { watchdog, sweeper })
     }
 
     /// A command that will run in the group, and that sends nothing to the user's HTTP proxy.
@@ -35,10 +34,23 @@ impl Group {
     }
 }
 
+/// A shell, in a new process group, that runs `script` when `input` ends.
+fn at_end_of(input: Stdio, script: &str, argument: &Path) -> Result<Child> {
+    let mut shell = Command::new("/bin/sh");
+    shell
+        .arg("-c")
+        .arg(format!("trap '' HUP INT TERM; read -r _; {script}"))
+        .arg("spokewire-rig")
+        .arg(argument);
+    shell.process_group(0).stdin(input).stdout(Stdio::piped()).stderr(Stdio::null());
+    shell.spawn().context("cannot run /bin/sh")
+}
+
 impl Drop for Group {
     fn drop(&mut self) {
         // This closes the watchdog's input first.
         let _ = self.watchdog.wait();
+        let _ = self.sweeper.wait();
     }
 }
 

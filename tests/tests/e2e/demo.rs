@@ -45,8 +45,12 @@ async fn assert_all_stopped(group: &str, folder: &Path) {
         Ok(())
     })
     .await;
-    let left: Vec<_> = fs::read_dir(folder).must().flatten().map(|entry| entry.file_name()).collect();
-    assert_eq!(left, ["logs"]);
+    eventually("only its logs are left", async || {
+        let left: Vec<_> = fs::read_dir(folder)?.flatten().map(|entry| entry.file_name()).collect();
+        anyhow::ensure!(left == ["logs"], "{left:?}");
+        Ok(())
+    })
+    .await;
 }
 
 #[tokio::test]

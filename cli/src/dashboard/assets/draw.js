@@ -83,24 +83,40 @@ export const tiles = (history, className) =>
     ),
   );
 
-/** Draws one square for each spoke, and returns a function that finds the spoke under the pointer. */
+/** The largest cells that fit them all: wide enough for names if possible, else square. */
+function cellsFor(total, width, height) {
+  const fit = ([across, down]) => Math.floor(width / across) * Math.floor(height / down) >= total;
+  const named = [[164, height / 2], [124, height / 3]];
+  const squares = Array.from({ length: 27 }, (_, index) => [28 - index, 28 - index]);
+  return [...named, ...squares].find(fit) ?? squares.at(-1);
+}
+
+/** Draws one cell for each spoke, and returns a function that finds the spoke under the pointer. */
 export function fleetMap(canvas, spokes) {
   const { clientWidth: width, clientHeight: height } = canvas;
-  let size = 28;
-  while (size > 2 && Math.floor(width / size) * Math.floor(height / size) < spokes.length) size -= 1;
-  const [columns, gap] = [Math.floor(width / size), Math.ceil(size / 7)];
+  const [across, down] = cellsFor(spokes.length, width, height);
+  const [columns, gap, named] = [Math.floor(width / across), Math.ceil(down / 7), across > down];
   [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
-  const context = canvas.getContext("2d");
+  const [context, style] = [canvas.getContext("2d"), getComputedStyle(canvas)];
   context.scale(devicePixelRatio, devicePixelRatio);
-  for (const kind of Object.keys(HEALTHS)) {
-    context.fillStyle = getComputedStyle(canvas).getPropertyValue(`--${kind}`);
+  Object.assign(context, { font: `550 12px ${style.fontFamily}`, textBaseline: "middle" });
+  const colours = Object.fromEntries(Object.keys(HEALTHS).map((kind) => [kind, style.getPropertyValue(`--${kind}`)]));
+  spokes.forEach(({ name, health }, index) => {
+    const [x, y] = [(index % columns) * across, Math.floor(index / columns) * down];
+    context.save();
     context.beginPath();
-    spokes.forEach((spoke, index) => {
-      if (spoke.health !== kind) return;
-      context.roundRect((index % columns) * size, Math.floor(index / columns) * size, size - gap, size - gap, size / 6);
-    });
+    context.roundRect(x, y, across - gap, down - gap, down / 6);
+    Object.assign(context, { fillStyle: colours[health], globalAlpha: named ? 0.2 : 1 });
     context.fill();
-  }
+    if (named) {
+      context.clip();
+      context.globalAlpha = 1;
+      context.fillRect(x, y, 4, down);
+      context.fillStyle = style.color;
+      context.fillText(name, x + 14, y + (down - gap) / 2);
+    }
+    context.restore();
+  });
   return ({ offsetX, offsetY }) =>
-    offsetX < columns * size ? spokes[Math.floor(offsetY / size) * columns + Math.floor(offsetX / size)] : undefined;
+    offsetX < columns * across ? spokes[Math.floor(offsetY / down) * columns + Math.floor(offsetX / across)] : undefined;
 }

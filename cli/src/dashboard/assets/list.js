@@ -22,11 +22,12 @@ const COLUMNS = [
     weight: (spoke) => -severity.indexOf(spoke.health),
     cell: (spoke) => span(`state ${spoke.health}`, words(spoke.state)),
   },
-  { title: "Last minute", className: "optional", cell: (spoke) => sparkline([...spoke.sparkline].map(Number)) },
+  { title: "Last minute", cell: (spoke) => sparkline([...spoke.sparkline].map(Number)) },
   ...Object.entries(MEASURES).map(([name, measure]) => measured(name, measure)),
   measured("optional", { title: "Round trip", of: (rates) => rates?.roundTripSeconds, show: time }),
   {
     title: "TLS",
+    className: "tls",
     weight: (spoke) => Number(spoke.compliance === "Lagging"),
     cell: (spoke) => span(spoke.compliance === "Lagging" ? "lagging" : "", spoke.tlsProfile ?? NOTHING),
   },
