@@ -57,6 +57,7 @@ impl Origin {
             .route("/events/{count}", get(events))
             .route("/echo", get(echo))
             .route("/drip", get(drip))
+            .route("/stall", post(stall))
             .route("/hang/{name}", any(hang));
         Self { spoke, upstream: Upstream::tls(router.with_state(state.clone()), &[]), state }
     }
@@ -150,8 +151,16 @@ async fn drip(State(state): Own) -> Body {
     }))
 }
 
-async fn hang(State(state): Own, Path(name): Path<String>) {
+/// Never answers, and ends when the connection does.
+async fn hang(State(state): Own, Path(name): Path<String>, body: Body) {
     let _open = state.open.clone();
     state.arrived(&name);
+    let _ = axum::body::to_bytes(body, usize::MAX).await;
+    std::future::pending().await
+}
+
+/// Neither reads nor answers, and so cannot tell when the connection ends.
+async fn stall(State(state): Own, _unread: Body) {
+    let _open = state.open.clone();
     std::future::pending().await
 }

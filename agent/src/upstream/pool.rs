@@ -26,6 +26,7 @@ use spokewire_runtime::{
     tls::Handshakes,
 };
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// Below the idle timeouts of the API server (90 s) and of nginx (75 s).
@@ -76,7 +77,11 @@ pub struct Pool {
 }
 
 enum Sender {
-    Http1(http1::SendRequest<Body>),
+    Http1 {
+        sender: http1::SendRequest<Body>,
+        /// Left to itself it would flush before it closed, and so wait for ever on a server that does not read.
+        _connection: AbortOnDropHandle<hyper::Result<()>>,
+    },
     Http2(http2::SendRequest<Body>),
 }
 
@@ -171,8 +176,10 @@ impl Pool {
             .max_headers(MAX_HEADER_LINES)
             .handshake(TokioIo::new(io))
             .await?;
-        tokio::spawn(connection.with_upgrades());
-        Ok(Sender::Http1(sender))
+        Ok(Sender::Http1 {
+            sender,
+            _connection: AbortOnDropHandle::new(tokio::spawn(connection.with_upgrades())),
+        })
     }
 
     fn take_idle(&self) -> Option<Sender> {
@@ -216,14 +223,14 @@ impl Drop for Loan {
 impl Sender {
     fn is_ready(&self) -> bool {
         match self {
-            Self::Http1(sender) => sender.is_ready(),
+            Self::Http1 { sender, .. } => sender.is_ready(),
             Self::Http2(sender) => sender.is_ready(),
         }
     }
 
     fn is_closed(&self) -> bool {
         match self {
-            Self::Http1(sender) => sender.is_closed(),
+            Self::Http1 { sender, .. } => sender.is_closed(),
             Self::Http2(sender) => sender.is_closed(),
         }
     }
@@ -236,7 +243,7 @@ impl Sender {
     ) -> Result<Response<Incoming>, TrySendError<Request<Body>>> {
         let path = request.uri().path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
         match self {
-            Self::Http1(sender) => {
+            Self::Http1 { sender, .. } => {
                 *request.version_mut() = http::Version::HTTP_11;
                 *request.uri_mut() = path.into();
                 request.headers_mut().insert(header::HOST, pool.host_header.clone());

@@ -166,7 +166,9 @@ impl Hub<'_> {
 }
 
 fn published(record: &Record, configured: bool) -> Published {
-    let addresses: Vec<_> = record.notes.tunnel.current.iter().map(ToString::to_string).collect();
+    let websockets = record.settings.tunnel_addresses.iter().filter(|it| it.starts_with("wss://")).cloned();
+    let direct = record.notes.tunnel.current.iter().map(ToString::to_string);
+    let addresses: Vec<_> = direct.chain(websockets).collect();
     let usable = configured && !addresses.is_empty() && !record.settings.tunnel_ca.is_empty();
     Published {
         revision: record.settings.revision,

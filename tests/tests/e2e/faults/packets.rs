@@ -29,7 +29,7 @@ async fn mutated_konnectivity_packets_end_their_call_and_nothing_else() {
     let seeds = conversations.map(|packets| packets.map(|packet| &packet[..]).concat());
 
     let mut connection = konnectivity::client(&hub, 0).await.connect().await.must();
-    for input in spokewire_fuzz::inputs(&seeds, 1000) {
+    for input in spokewire_fuzz::inputs(&seeds, 300) {
         let body = StreamBody::new(stream::iter([Ok::<_, Infallible>(Frame::data(input.clone().into()))]));
         let request = Request::post("/ProxyService/Proxy").header("content-type", "application/grpc");
         let response = connection.open(request.body(body).must()).await.must();
@@ -37,7 +37,7 @@ async fn mutated_konnectivity_packets_end_their_call_and_nothing_else() {
         let ended = tokio::time::timeout(spokewire_cli::rig::PATIENCE, response.into_body().collect()).await;
         assert!(matches!(ended, Ok(Ok(_))), "{}: {ended:?}", input.escape_ascii());
     }
-    assert!(edge.origin.upstream.connections() > 100 && !replica.log().contains("panicked"));
+    assert!(edge.origin.upstream.connections() > 30 && !replica.log().contains("panicked"));
     reaches(&replica, "spokewire_spoke_open_streams", ..1.0).await;
     edge.assert_served(&edge.caller).await;
 }

@@ -1,5 +1,7 @@
 //! Callers that stop reading, and callers that give up.
 
+use std::{future::poll_fn, time::Duration};
+
 use bytes::Bytes;
 use futures::future::join_all;
 use h2::{
@@ -7,10 +9,13 @@ use h2::{
     client::{ResponseFuture, SendRequest},
 };
 use http::{Method, Request};
+use tokio::time::timeout;
 
 use super::*;
 
-const BUDGET_MIB: usize = 64;
+const BUDGET_MIB: usize = 40;
+/// A stream that has taken nothing for this long is held up.
+const FULL: Duration = Duration::from_millis(300);
 const CONNECTS: &str = "spokewire_spoke_connects_total";
 const RESETS: &str = "spokewire_stalled_stream_resets_total";
 
@@ -65,7 +70,7 @@ async fn two_thousand_stalled_downloads_stay_within_the_budget_and_cost_no_other
     let mut stalled = Vec::new();
     for replica in replicas.iter().cycle().take(20) {
         let narrow = Narrow::connect(&hog, replica).await;
-        let downloads = join_all((0..100).map(|_| narrow.get("/bytes/large/1000000"))).await;
+        let downloads = join_all((0..100).map(|_| narrow.get("/bytes/large/600000"))).await;
         // One may be reset before its headers have been passed on.
         stalled.extend(downloads.into_iter().flatten());
     }
@@ -92,34 +97,52 @@ async fn two_thousand_stalled_downloads_stay_within_the_budget_and_cost_no_other
 }
 
 #[tokio::test]
-async fn stalled_tiny_writes_and_stalled_uploads_hold_up_nothing() {
+async fn a_stalled_stream_of_tiny_writes_leaves_the_tunnel_up() {
     let hub = pinned_hub(2, &[]).await;
     let edge = Edge::start(&hub).await;
     for replica in hub.replicas().iter().rev() {
-        let narrow = Narrow::connect(&edge, replica).await;
-        let mut drip = narrow.get("/drip").await.must();
+        let mut drip = Narrow::connect(&edge, replica).await.get("/drip").await.must();
         // Each byte is a frame. h2's default allows about a hundred of those, and hyper's some thousands.
         reaches(replica, "spokewire_buffered_bytes", 15_000.0..).await;
-        let mut uploads = join_all((0..4).map(|_| narrow.send(Method::POST, "/hang/upload"))).await;
-        for (_, upload) in &mut uploads {
-            upload.send_data(vec![0; 16 << 20].into(), true).must();
-        }
-        edge.origin_serves(5).await;
-        drop(narrow.get("/version").await.must());
-        edge.on(replica).await.write(1 << 20).await.must();
-
+        edge.on(replica).await.download(100_000).await.must();
         let mut read = 0;
         while read < 15_000 {
             let chunk = drip.data().await.unwrap().must();
             drip.flow_control().release_capacity(chunk.len()).must();
             read += chunk.len();
         }
-        drop((drip, uploads));
+        drop(drip);
         reaches(replica, "spokewire_buffered_bytes", ..1.0).await;
-        reaches(&edge.spoke.agent, "spokewire_agent_open_streams", ..1.0).await;
         edge.origin_serves(0).await;
     }
     assert_eq!(sum_of(&hub.replica(0), CONNECTS).await.must(), 1.0);
+}
+
+#[tokio::test]
+async fn uploads_that_the_server_does_not_read_hold_up_nothing_and_end_with_their_caller() {
+    let hub = Hub::shared().await;
+    let edge = Edge::start(hub).await;
+    let before = Footprint::of(&edge.spoke.agent).await.must();
+    let mut uploads = Vec::new();
+    for replica in hub.replicas() {
+        let narrow = Narrow::connect(&edge, &replica).await;
+        for _ in 0..5 {
+            let (response, mut upload) = narrow.send(Method::POST, "/stall").await;
+            upload.reserve_capacity(1);
+            // Until every buffer on the way is full.
+            while let Ok(room) = timeout(FULL, poll_fn(|cx| upload.poll_capacity(cx))).await {
+                room.unwrap().must();
+                upload.send_data(vec![0; 1 << 20].into(), false).must();
+                upload.reserve_capacity(1);
+            }
+            uploads.push((response, upload));
+        }
+        drop(narrow.get("/version").await.must());
+        edge.on(&replica).await.write(1 << 20).await.must();
+    }
+    edge.origin_serves(10).await;
+    drop(uploads);
+    before.regained_by(&edge.spoke.agent).await;
 }
 
 #[tokio::test]
