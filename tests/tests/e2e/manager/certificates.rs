@@ -1,6 +1,9 @@
 //! Renewal, CA rollover and certificates from elsewhere, with no restart.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use spokewire_api::{
     configuration::CERTIFICATES_READY,
@@ -34,11 +37,14 @@ async fn three_lifetimes_and_a_rollover_fail_no_request() {
     let caller = hub.caller(&hub.admin_of(&[&spoke]).await);
     let load = Load::start(&caller, &spoke.path("/version")).await;
 
-    // Each is renewed half-way, so six renewals span three lifetimes.
+    let start = Instant::now();
     see_certificates(&caller, 3).await;
     roll_over(&hub, 2).await;
     event(&hub, "CARolledOver", "cross-signed").await;
-    see_certificates(&caller, 5).await;
+    see_certificates(&caller, 3).await;
+    while start.elapsed() < 3 * Duration::from_secs(16) {
+        see_certificates(&caller, 2).await;
+    }
     let roots = status_where(&hub, "the old root is dropped", |status| {
         status.gateway_ca.clone().filter(|roots| !roots.contains(&hub.gateway_ca))
     });
@@ -113,4 +119,21 @@ async fn a_users_secret_is_served_and_a_bad_one_changes_nothing() {
 
     hub.configure(json!({"certificates": {"gateway": null}})).await;
     eventually("the built-in CA serves again", async || hub.anonymous().tls(&[]).await).await;
+}
+
+#[tokio::test]
+async fn a_connected_agent_follows_a_ca_that_is_made_afresh() {
+    let hub = Hub::start().await;
+    let spoke = hub.spoke().start().await;
+    hub.manager(0).stop().await.must();
+    hub.cluster
+        .kubectl(&format!("-n {} delete secret spokewire-ca {TUNNEL_TLS_SECRET}", hub.namespace))
+        .ok()
+        .await;
+    hub.manager(0).restart().await.must();
+    status_where(&hub, "the agent has the new root", |status| {
+        (status.gateway_ca.as_ref() != Some(&hub.gateway_ca) && status.spokes.converged == 1).then_some(())
+    })
+    .await;
+    spoke.agent.restart().await.must();
 }
