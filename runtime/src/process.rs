@@ -137,7 +137,7 @@ impl Process {
 }
 
 /// Each tunnel and each caller takes a descriptor, and the usual soft limit is 1,024.
-fn raise_open_file_limit() {
+pub fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::warn!(%error, "could not raise the limit on open files");

@@ -38,6 +38,7 @@ pub async fn world() -> &'static World {
 
 impl World {
     async fn start() -> Self {
+        spokewire_runtime::process::raise_open_file_limit();
         let rig = match env::var_os("SPOKEWIRE_TEST_LOGS") {
             Some(folder) => Rig::start(folder.as_ref(), Keep::Logs).await,
             None => {

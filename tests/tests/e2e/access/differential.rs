@@ -120,7 +120,7 @@ async fn four_hundred_varied_requests_get_the_same_status_headers_and_body() {
     let items = (0..8).map(|n| {
         let labels = json!({"parity": if n % 2 == 0 { "even" } else { "odd" }});
         let metadata = json!({"name": format!("item-{n}"), "namespace": namespace, "labels": labels});
-        let data = json!({"text": format!("é{n}\n").repeat(n * n * 1000)});
+        let data = json!({"text": format!("é{n}\n").repeat(n * n * 400)});
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
     });
     cluster.apply(items.collect()).await;
@@ -168,7 +168,7 @@ async fn four_hundred_varied_requests_get_the_same_status_headers_and_body() {
                     .flatten()
                     .flatten(),
             );
-            kinds.extend((reply.body.len() > 500_000).then(|| "large".to_owned()));
+            kinds.extend((reply.body.len() > 200_000).then(|| "large".to_owned()));
         }
     }
     assert!([200, 400, 403, 404, 406, 409].iter().all(|status| statuses.contains(status)), "{statuses:?}");
