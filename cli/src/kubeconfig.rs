@@ -81,7 +81,7 @@ impl Args {
         let configuration = hub.configuration().await?;
         let endpoint = Endpoint::of(&configuration)?;
         let spokes = hub.select(&self.selection).await?;
-        ensure!(!spokes.is_empty(), "there is no such spoke yet; `spokewire register NAME` makes one");
+        ensure!(!spokes.is_empty(), "no spoke found; `spokewire register NAME` adds one");
 
         let domain = match (self.host_names, &configuration.spec.gateway.settings.domain) {
             (true, None) => bail!("--host-names needs gateway.domain in the hub chart"),

@@ -11,6 +11,7 @@ use std::{
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
+use serde_saphyr::ser_options;
 pub use table::Table;
 
 /// The value of `-o`.
@@ -24,7 +25,10 @@ impl Format {
     pub fn render(self, value: &impl Serialize) -> Result<String> {
         Ok(match self {
             Self::Json => escape_unsafe(&serde_json::to_string_pretty(value)?) + "\n",
-            Self::Yaml => serde_saphyr::to_string(value)?,
+            // A long value stays on its key's line, where scripts look for it in kubectl's output.
+            Self::Yaml => {
+                serde_saphyr::to_string_with_options(value, ser_options! { prefer_block_scalars: false })?
+            }
         })
     }
 
@@ -166,6 +170,15 @@ mod tests {
             assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
             assert_eq!(serde_saphyr::from_str::<[String; 1]>(&text).unwrap(), [HOSTILE]);
         }
+    }
+
+    #[test]
+    fn yaml_keeps_a_long_value_on_one_line() {
+        let token = "x".repeat(500);
+        assert_eq!(
+            Format::Yaml.render(&serde_json::json!({"token": token})).unwrap(),
+            format!("token: {token}\n")
+        );
     }
 
     #[test]

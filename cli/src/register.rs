@@ -13,10 +13,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 use spokewire_api::{
-    ProxyConfiguration, Spoke,
-    enrollment::Enrollment,
-    settings::ExposedService,
-    spoke::{CONNECTED, REGISTERED},
+    ProxyConfiguration, Spoke, enrollment::Enrollment, settings::ExposedService, spoke::CONNECTED,
 };
 
 pub use self::access::revoke;
@@ -141,15 +138,11 @@ impl Args {
             let name = spoke.name_any();
             let what = format!("the join token of {name}");
             let standing = wait::until(&what, self.timeout, || async {
-                let spoke = spokes.get(&name).await?;
-                Ok(match (Standing::of(&spoke, secrets).await?, spoke.condition(REGISTERED)) {
-                    (Poll::Pending(_), Some(condition)) => Poll::Pending(condition.message.clone()),
-                    (standing, _) => standing,
-                })
+                Standing::of(&spokes.get(&name).await?, secrets).await
             });
             let standing = standing
                 .await
-                .context("the Spoke exists, so run this again once `spokewire doctor` passes")?;
+                .context("registered, but with no token; run this again once `spokewire doctor` passes")?;
             anyhow::Ok(Registered { spoke, change, standing })
         });
         collect.buffered(CONCURRENCY).try_collect().await

@@ -40,7 +40,7 @@ impl Args {
             output::line(format_args!("{name:<9}{}", clean(fact.as_deref().unwrap_or("none yet"))))?;
         }
         if spokes.is_empty() {
-            note("\nThere is no such spoke yet; `spokewire register NAME` makes one.");
+            note("\nNo spoke found; `spokewire register NAME` adds one.");
             return Ok(());
         }
         output::print(format_args!("\n{}", table(spokes)))

@@ -150,6 +150,8 @@ async fn a_dry_run_prints_what_kubectl_can_apply() {
     assert_eq!(hub.install.join_token(&name).await.must().spoke, name);
     let again = hub.spokewire(&format!("register {name} --expose a/b:80 --label on=no")).ends(true).await;
     assert_has(again.stderr, format!("spoke/{name} unchanged"));
+    let elsewhere = hub.spokewire(&format!("register {name} -n wrong --timeout 5s")).fails().await;
+    assert_has(elsewhere, "in the namespace wrong does not hold it");
 }
 
 #[tokio::test]
