@@ -155,8 +155,9 @@ async fn drip(State(state): Own) -> Body {
 async fn hang(State(state): Own, Path(name): Path<String>, body: Body) {
     let _open = state.open.clone();
     state.arrived(&name);
-    let _ = axum::body::to_bytes(body, usize::MAX).await;
-    std::future::pending().await
+    if axum::body::to_bytes(body, usize::MAX).await.is_ok() {
+        std::future::pending().await
+    }
 }
 
 /// Neither reads nor answers, and so cannot tell when the connection ends.

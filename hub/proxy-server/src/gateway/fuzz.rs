@@ -39,7 +39,7 @@ fn a_redirect_stays_under_the_prefix_however_a_client_reads_it() {
             }
             let confined = response.headers()[header::LOCATION].to_str().unwrap();
             // As the most lenient browser reads it.
-            let path = confined.split(['?', '#']).next().unwrap().trim().replace('\t', "").replace('\\', "/");
+            let path = confined.trim().split(['?', '#']).next().unwrap().replace('\t', "").replace('\\', "/");
             let climbs = path.split('/').any(|segment| segment.to_lowercase().replace("%2e", ".") == "..");
             let is_under = path.starts_with(&format!("{}/", target.prefix)) && !path.starts_with("//");
             assert!(is_under && !climbs, "{confined}");

@@ -19,6 +19,8 @@ pub fn confine<B>(response: &mut Response<B>, target: &Target, host: &str) -> Re
 
 /// The location as an absolute path on the gateway, or none if it leads elsewhere.
 fn resolve(location: &str, target: &Target, host: &str) -> Option<String> {
+    // A client drops the space from ".. " before it resolves the dots.
+    let location = location.trim();
     let (path, suffix) = location.split_at(location.find(['?', '#']).unwrap_or(location.len()));
     // Browsers read a backslash as a slash, and skip tabs.
     if path.contains(['\\', '\t']) {
@@ -82,6 +84,7 @@ mod tests {
             ("?page=2", "/a/x/y?page=2"),
             ("../../../b/secrets", "/a/b/secrets"),
             ("/%2E%2e/b", "/a/b"),
+            ("/.. ", "/a/"),
             ("https://hub:9092/a/z", "/a/z"),
             ("https://hub:9092/a/../b/z", "/a/b/z"),
         ] {

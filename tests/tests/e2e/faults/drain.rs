@@ -3,6 +3,10 @@
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
+use http::Request;
+use hyper::client::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::*;
 
@@ -65,4 +69,34 @@ async fn an_agent_leaves_new_requests_to_its_successor_and_keeps_what_is_open() 
         edge.spoke.agent.signal(Signal::TERM);
     })
     .await;
+}
+
+/// The replica has written its last byte, and would be free to leave, long before the caller has read it.
+#[tokio::test]
+async fn a_download_over_a_slow_link_gets_its_last_bytes() {
+    const LENGTH: usize = 8 << 20;
+    let hub = pinned_hub(1, &[]).await;
+    let (edge, replica) = (Edge::start(&hub).await, hub.replica(0));
+    let (mut from_hub, mut to_hub) = tokio::io::split(edge.via(&replica).tls(&["h2"]).await.must());
+    let (near, far) = tokio::io::duplex(64 << 10);
+    let (mut from_caller, mut to_caller) = tokio::io::split(far);
+    tokio::spawn(async move { tokio::io::copy(&mut from_caller, &mut to_hub).await });
+    tokio::spawn(async move {
+        while tokio::io::copy(&mut (&mut from_hub).take(64 << 10), &mut to_caller).await.is_ok_and(|n| n > 0)
+        {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        to_caller.shutdown().await
+    });
+    let mut builder = http2::Builder::new(TokioExecutor::new());
+    builder.initial_stream_window_size(2 << 20).initial_connection_window_size(2 << 20);
+    let (mut sender, connection) = builder.handshake(TokioIo::new(near)).await.must();
+    tokio::spawn(connection);
+
+    let request = Request::get(format!("https://localhost/{}/bytes/slow/{LENGTH}", edge.name));
+    let request = request.header("authorization", format!("Bearer {}", edge.user.token));
+    let response = sender.send_request(request.body(String::new()).must()).await.must();
+    hub.drain(&replica);
+    Pattern::new(&edge.name, "slow", LENGTH).expect_body(response.into_body()).await.must();
+    assert!(replica.exited(Duration::from_secs(60)).await.must().success());
 }
