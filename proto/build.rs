@@ -6,6 +6,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     )?;
     tonic_prost_build::configure()
         .build_transport(false)
+        .codec_path("crate::codec::Codec")
         .btree_map(".")
         .bytes(".Data.data")
         // Each tunnel has a queue of these, which is as large as the largest kind.

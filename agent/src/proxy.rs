@@ -172,6 +172,7 @@ impl Proxy {
         // On an upgrade, the stream's body is what the caller sends after the switch.
         let after_switch = upgrade.map(|protocol| {
             forward::set_upgrade(request.headers_mut(), protocol);
+            request.headers_mut().remove(header::CONTENT_LENGTH);
             mem::replace(request.body_mut(), body::empty())
         });
         let failed = |error| Refusal::Upstream(destination.host.clone(), error);

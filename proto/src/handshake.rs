@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 pub const TUNNEL_ALPN: &[u8] = b"spokewire/1";
 /// The ALPN name of a join, which is an ordinary gRPC call.
 pub const JOIN_ALPN: &[u8] = b"h2";
-/// Every tunnel certificate has this name, by which an agent knows its hub inside a WebSocket.
+/// Every tunnel certificate has this name, by which an agent knows its hub at any address.
 pub const TUNNEL_NAME: &str = "spokewire-tunnel";
 /// Where the gateway takes such a WebSocket. The tunnel port takes one at any path.
 pub const WEBSOCKET_PATH: &str = "/_tunnel";

@@ -9,6 +9,14 @@ const MIB: u32 = 1024 * KIB;
 /// rest. Memory is bounded by the stream windows instead.
 const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 
+/// What h2 may spend on keeping small frames, before it ends the connection. They are moved out of h2 at
+/// least every 4 MiB, so only a flood of frames of a few bytes comes near this.
+const SMALL_FRAME_BUDGET: usize = 128 << 20;
+
+/// The most that a response's headers, or any trailers, may hold. Passing them on can make them almost four
+/// times as long, and a link that is shared by many spokes ends on a block that is too long for it.
+pub const MAX_ANSWER_HEADER_BYTES: usize = 320 * KIB as usize;
+
 /// The stream window while memory is short.
 pub const NARROW_WINDOW: u32 = 64 * KIB;
 /// The stream window while memory is getting short.
@@ -56,6 +64,9 @@ impl Limits {
         Self { frame_size: 32 * KIB, header_bytes, streams: 1000, authenticated: false }
     }
 
+    /// For a join, which anyone can attempt, and which is one small call.
+    pub const JOIN: Self = Self { streams: 2, ..Self::public(16 * KIB) };
+
     pub fn is_authenticated(self) -> bool {
         self.authenticated
     }
@@ -71,6 +82,7 @@ macro_rules! configured {
             .max_frame_size($limits.frame_size)
             .max_header_list_size($limits.header_bytes)
             .max_concurrent_streams($limits.streams)
+            .data_frame_budget(SMALL_FRAME_BUDGET)
             // The sender reads its next chunk only once the last has nearly left.
             .max_send_buffer_size(NARROW_WINDOW as usize);
         if $limits.authenticated {

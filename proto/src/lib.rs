@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod fuzz;
+mod codec;
 pub mod handshake;
 pub mod http2;
 pub mod stream;

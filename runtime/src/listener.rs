@@ -1,16 +1,8 @@
 //! The accept loop of every TLS port, and HTTP on top of it.
 
-use std::{
-    fmt::Display,
-    future::poll_fn,
-    net::SocketAddr,
-    pin::Pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+mod waiting;
+
+use std::{fmt::Display, future::poll_fn, net::SocketAddr, pin::Pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use http::{Request, Response};
@@ -21,6 +13,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
     sync::watch,
 };
+pub use waiting::{Probation, WaitingRoom};
 
 use crate::{
     body::{self, Body},
@@ -29,8 +22,6 @@ use crate::{
     tls::{Handshakes, Offer, ServerConfig},
 };
 
-/// How long a connection may stay without authenticating.
-const PROBATION: Duration = Duration::from_secs(15);
 /// Enough for `kubectl --as` with 1,000 groups.
 const MAX_HEADER_LINES: usize = 2048;
 
@@ -46,63 +37,6 @@ pub struct Port {
     pub config: watch::Receiver<Option<Arc<ServerConfig>>>,
     pub handshakes: Handshakes,
     pub waiting: Arc<WaitingRoom>,
-}
-
-/// Counts a port's connections that have not yet authenticated.
-pub struct WaitingRoom {
-    present: AtomicUsize,
-    limit: AtomicUsize,
-}
-
-impl WaitingRoom {
-    pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { present: 0.into(), limit: limit.into() })
-    }
-
-    pub fn set_limit(&self, limit: usize) {
-        self.limit.store(limit, Relaxed);
-    }
-
-    /// Past the limit, a few more are let in to be told why they are refused.
-    fn enter(self: &Arc<Self>) -> Option<Arc<Probation>> {
-        let (ahead, limit) = (self.present.fetch_add(1, Relaxed), self.limit.load(Relaxed));
-        let probation = Probation { room: self.clone(), over_limit: ahead >= limit, passed: false.into() };
-        (ahead < limit + 256).then(|| Arc::new(probation))
-    }
-}
-
-/// A connection's place in the [`WaitingRoom`]. One that does not pass in time is closed.
-pub struct Probation {
-    room: Arc<WaitingRoom>,
-    over_limit: bool,
-    passed: AtomicBool,
-}
-
-impl Probation {
-    /// The connection has authenticated.
-    pub fn pass(&self) {
-        if !self.passed.load(Relaxed) && !self.passed.swap(true, Relaxed) {
-            self.room.present.fetch_sub(1, Relaxed);
-        }
-    }
-
-    /// Too many were waiting already, so this one should be refused.
-    pub fn is_over_limit(&self) -> bool {
-        self.over_limit
-    }
-
-    async fn failed(&self) {
-        tokio::time::sleep(if self.over_limit { PROBATION / 5 } else { PROBATION }).await;
-        if self.passed.load(Relaxed) {
-            std::future::pending().await
-        }
-    }
-}
-
-impl Drop for Probation {
-    fn drop(&mut self) {
-        self.pass();
-    }
 }
 
 pub struct Connection {
@@ -158,7 +92,8 @@ impl Port {
     ) where
         F: Future<Output = ()> + Send + 'static,
     {
-        let (Some(config), Some(probation)) = (self.config.borrow().clone(), self.waiting.enter()) else {
+        let (Some(config), Some(probation)) = (self.config.borrow().clone(), self.waiting.enter(remote.ip()))
+        else {
             return;
         };
         let (name, handshakes, watched) = (self.name, self.handshakes.clone(), probation.clone());

@@ -42,11 +42,6 @@ impl Address {
         let socket = format!("https://{}:{}", uri.host()?, uri.port_u16().unwrap_or(443)).parse().ok()?;
         Some(Self { socket, websocket: websocket.then_some(uri) })
     }
-
-    /// What the tunnel's certificate must name. A WebSocket's host is the load balancer's, not the hub's.
-    fn server_name(&self) -> &str {
-        self.socket.host().filter(|_| self.websocket.is_none()).unwrap_or(TUNNEL_NAME)
-    }
 }
 
 pub struct Dialled {
@@ -101,13 +96,16 @@ impl Dialer {
         applied: &Applied,
     ) -> anyhow::Result<Dialled> {
         let to = Address::parse(address).context("that is neither HOST:PORT nor a wss:// URL")?;
-        let name = net::server_name(to.server_name()).map_err(anyhow::Error::from_boxed)?;
+        let name =
+            net::server_name(to.socket.host().unwrap_or_default()).map_err(anyhow::Error::from_boxed)?;
         let wanted = [Some(&applied.profile), applied.local_profile.as_ref(), Some(&Profile::any_tls13())]
             .map(|profile| profile.map(Profile::tls13_only));
         let mut profiles: Vec<_> = wanted.into_iter().flatten().collect();
         profiles.dedup();
         for profile in profiles {
-            let config = profile.client_config(roots, Some(key), &[alpn])?;
+            // Not by the host, which the hub may have stopped advertising while this agent was offline.
+            let config =
+                profile.client_config_for(Some(TUNNEL_NAME.try_into()?), roots, Some(key), &[alpn])?;
             let io = Tls::connect(self.connect(&to, roots).await?, name.clone(), config).await;
             let negotiated = io.as_ref().ok().and_then(Tls::negotiated);
             self.handshakes.record("tunnel", negotiated);
@@ -152,6 +150,7 @@ fn explain(error: io::Error) -> anyhow::Error {
         ),
         Some(
             rustls::Error::AlertReceived(AlertDescription::NoApplicationProtocol)
+            | rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. })
             | rustls::Error::InvalidMessage(_),
         ) => {
             anyhow!(NOT_THE_TUNNEL_PORT)

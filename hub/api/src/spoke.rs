@@ -45,6 +45,10 @@ pub struct Join {
     /// How long a new join token can be used.
     pub token_lifetime: Duration,
     /// Raise this for a new join token. That also revokes the agent's key.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self >= oldSelf",
+        "message": "can only be raised, since raising it again to an old value would revoke nothing",
+    }]))]
     pub generation: u32,
 }
 

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use http::{HeaderValue, Method, StatusCode, Uri};
+use parking_lot::Mutex;
 use spokewire_api::fleet::Audit;
 use spokewire_proto::stream::ServiceTarget;
 use spokewire_runtime::logging::AUDIT;
@@ -14,6 +15,23 @@ use crate::identity::Principal;
 const CALLER_LEFT: u16 = 499;
 /// Of each text that a stranger can choose.
 const MAX_TEXT: usize = 2048;
+
+/// Lines a second about callers who have not authenticated. The metrics count every refusal.
+const STRANGER_LINES: u32 = 200;
+
+/// Anyone can be refused as often as they like, and must not push real lines out of the log that way.
+pub fn may_log_stranger() -> bool {
+    static THIS_SECOND: Mutex<Option<(Instant, u32)>> = Mutex::new(None);
+    let mut second = THIS_SECOND.lock();
+    if let Some((_, lines)) = second.take_if(|(since, _)| since.elapsed().as_secs() >= 1)
+        && lines > STRANGER_LINES
+    {
+        tracing::info!(target: AUDIT, lines = lines - STRANGER_LINES, "left out lines about unauthenticated callers");
+    }
+    let (_, lines) = second.get_or_insert_with(|| (Instant::now(), 0));
+    *lines += 1;
+    *lines <= STRANGER_LINES
+}
 
 /// Written when it is dropped, so that a write whose caller left still gets its line.
 pub struct Line {
@@ -56,7 +74,7 @@ impl Line {
 
 impl Drop for Line {
     fn drop(&mut self) {
-        if !self.wanted {
+        if !self.wanted || self.caller.is_none() && !may_log_stranger() {
             return;
         }
         // Neither a query nor a URL's user part is logged, since either can hold a credential.

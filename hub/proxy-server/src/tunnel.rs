@@ -95,7 +95,8 @@ async fn hold(hub: Arc<Hub>, mut connection: Connection, key: String) -> Result<
     let _open = hub.drain.tunnels.open.token();
     let Some(admitted) = Box::pin(greet(&hub, &mut connection, key)).await? else { return Ok(()) };
     let (entry, remote) = (&admitted.entry, connection.remote);
-    let (link, mut running) = Box::pin(link::connect(connection.io, &hub.budget)).await?;
+    let (link, mut running) =
+        Box::pin(link::connect(connection.io, &hub.budget.for_spoke(&entry.name))).await?;
     let controls =
         Arc::new(Controls { cut: CancellationToken::new(), replace: Notify::new(), opened: Instant::now() });
     let place = entry.add_tunnel(controls.clone());

@@ -1,7 +1,7 @@
 //! Bounds the memory that slow readers hold.
 //!
 //! Streams get a wide window while there is room, and a narrower one as a link or the process fills
-//! up. Past the limit, the heaviest spoke on the heaviest link loses its longest-stalled streams.
+//! up. Past the limit, the heaviest spoke on the heaviest spoke loses its longest-stalled streams.
 
 use std::{
     collections::HashMap,
@@ -25,7 +25,7 @@ const LINK_SHARE: usize = 8;
 
 /// What all of a process's links may hold unread.
 #[derive(Clone)]
-pub struct Budget(Arc<Shared>);
+pub struct Budget(Arc<Shared>, Option<Owner>);
 
 struct Shared {
     limit: usize,
@@ -42,7 +42,12 @@ impl Default for Budget {
 
 impl Budget {
     pub fn new(limit: usize) -> Self {
-        Self(Arc::new(Shared { limit, held: 0.into(), resets: 0.into(), ledgers: Mutex::default() }))
+        Self(Arc::new(Shared { limit, held: 0.into(), resets: 0.into(), ledgers: Mutex::default() }), None)
+    }
+
+    /// The same budget, for a link whose streams are all one spoke's.
+    pub fn for_spoke(&self, name: &str) -> Self {
+        Self(self.0.clone(), Some(Owner::spoke(name.as_bytes())))
     }
 
     pub fn held(&self) -> usize {
@@ -54,10 +59,11 @@ impl Budget {
         self.0.resets.load(Relaxed)
     }
 
-    pub(super) fn open_ledger(&self) -> Arc<Ledger> {
+    pub(super) fn open_ledger(&self, trusted: bool) -> Arc<Ledger> {
         Arc::new_cyclic(|ledger| Ledger {
             key: self.0.ledgers.lock().insert(ledger.clone()),
             budget: self.clone(),
+            trusted,
             held: 0.into(),
             streams: Mutex::default(),
         })
@@ -71,19 +77,41 @@ impl Budget {
         }
         let ledgers: Vec<_> =
             self.0.ledgers.lock().iter().filter_map(|(_, ledger)| ledger.upgrade()).collect();
-        if let Some(heaviest) = ledgers.iter().max_by_key(|ledger| ledger.held()) {
-            heaviest.shed(self.held().saturating_sub(target));
+        let ledgers: Vec<_> = ledgers.into_iter().filter(|ledger| ledger.held() > 0).collect();
+        let (now, mut by_owner) = (Instant::now(), HashMap::<_, (usize, Vec<_>)>::new());
+        for ledger in &ledgers {
+            for (_, stream) in ledger.streams.lock().iter() {
+                let (held, unread) = by_owner.entry(stream.owner).or_default();
+                *held += stream.sweep(now);
+                unread.extend(stream.unread_since().map(|since| (since, stream.clone())));
+            }
         }
+        let Some((_, mut unread)) = by_owner.into_values().max_by_key(|(held, _)| *held) else { return };
+        unread.sort_by_key(|(since, _)| std::cmp::Reverse(*since));
+        let (mut excess, mut count) = (self.held().saturating_sub(target), 0);
+        while excess > 0
+            && let Some((_, stream)) = unread.pop()
+        {
+            excess = excess.saturating_sub(stream.reset());
+            count += 1;
+        }
+        self.0.resets.fetch_add(count, Relaxed);
+        ledgers.iter().for_each(|ledger| ledger.recount(now));
+        tracing::warn!(streams = count, "reset stalled streams to stay within the buffer budget");
     }
 }
 
-/// Tells apart the spokes that share a link between replicas.
+/// Whose stream it is: a spoke's, over however many links, or else that one link's.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Owner(Option<u64>);
+pub(super) enum Owner {
+    /// The hash of its name.
+    Spoke(u64),
+    Link(usize),
+}
 
 impl Owner {
-    pub fn of(request: &http::HeaderMap) -> Self {
-        Self(request.get(SPOKE).map(|name| BuildHasherDefault::<DefaultHasher>::new().hash_one(name)))
+    fn spoke(name: &[u8]) -> Self {
+        Self::Spoke(BuildHasherDefault::<DefaultHasher>::new().hash_one(name))
     }
 }
 
@@ -91,6 +119,8 @@ impl Owner {
 pub(super) struct Ledger {
     key: usize,
     budget: Budget,
+    /// Whether its requests can be believed about which spoke they are for.
+    trusted: bool,
     /// As of the last sweep.
     held: AtomicUsize,
     pub streams: Mutex<Slab<Arc<Inflow>>>,
@@ -127,35 +157,10 @@ impl Ledger {
         self.budget.0.held.fetch_add(held.wrapping_sub(before), Relaxed);
     }
 
-    fn heaviest_owner(&self) -> Option<Owner> {
-        let (mut held, now) = (HashMap::new(), Instant::now());
-        for (_, stream) in self.streams.lock().iter() {
-            *held.entry(stream.owner).or_insert(0) += stream.sweep(now);
-        }
-        held.into_iter().max_by_key(|(_, held)| *held).map(|(owner, _)| owner)
-    }
-
-    fn shed(&self, bytes: usize) {
-        let owner = self.heaviest_owner();
-        let mut holding: Vec<_> = self
-            .streams
-            .lock()
-            .iter()
-            .filter(|(_, stream)| Some(stream.owner) == owner)
-            .filter_map(|(_, stream)| Some((stream.unread_since()?, stream.clone())))
-            .collect();
-        holding.sort_by_key(|(since, _)| *since);
-        let (mut freed, mut count) = (0, 0);
-        for (_, stream) in holding {
-            if freed >= bytes {
-                break;
-            }
-            freed += stream.reset();
-            count += 1;
-        }
-        self.budget.0.resets.fetch_add(count, Relaxed);
-        self.recount(Instant::now());
-        tracing::warn!(streams = count, "reset stalled streams to stay within the buffer budget");
+    /// A link between replicas carries many spokes' streams, and each request names its own.
+    pub fn owner_of(&self, request: &http::HeaderMap) -> Owner {
+        let named = || Some(Owner::spoke(request.get(SPOKE).filter(|_| self.trusted)?.as_bytes()));
+        self.budget.1.or_else(named).unwrap_or(Owner::Link(self.key))
     }
 }
 

@@ -19,7 +19,7 @@ use spokewire_proto::http2;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    budget::{Budget, Ledger, Owner},
+    budget::{Budget, Ledger},
     driver::{Driver, LinkError, Vigil},
     inflow, outflow,
 };
@@ -49,7 +49,7 @@ pub async fn connect(
     let cork = Cork::new(io);
     let (streams, connection) = http2::client().handshake(cork.clone()).await?;
     let mut connection = Box::new(connection);
-    let ledger = budget.open_ledger();
+    let ledger = budget.open_ledger(true);
     let mut driver = Driver::new(cork, ledger.clone(), connection.ping_pong(), Vigil::Pings);
     let shared = Shared { streams, ledger, round_trip: driver.round_trip.clone(), worn: Default::default() };
     let running = poll_fn(move |cx| {
@@ -72,7 +72,7 @@ impl Opening {
     /// Dropping the future, or the response's body before its end, cancels the stream.
     pub fn send(mut self, request: Request<Body>) -> impl Future<Output = Result<Response<Body>, h2::Error>> {
         let (head, body) = request.into_parts();
-        let (bodiless, owner) = (body.is_end_stream(), Owner::of(&head.headers));
+        let (bodiless, owner) = (body.is_end_stream(), self.link.ledger.owner_of(&head.headers));
         let started =
             self.streams.send_request(Request::from_parts(head, ()), bodiless).map(|(response, stream)| {
                 (
@@ -86,7 +86,9 @@ impl Opening {
             if response.stream_id().as_u32() > WORN_STREAM_ID {
                 link.worn.notify_one();
             }
-            Ok(response.await?.map(|stream| inflow::body(stream, &link.ledger, owner, sender)))
+            let response = response.await?;
+            inflow::check_size(response.headers())?;
+            Ok(response.map(|stream| inflow::body(stream, &link.ledger, owner, sender)))
         }
     }
 }

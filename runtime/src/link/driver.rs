@@ -137,7 +137,8 @@ impl Driver {
         let due = now - self.last_sweep >= SWEEP_INTERVAL && (self.unswept > 0 || self.ledger.held() > 0);
         if due
             || self.unswept >= SWEEP_BYTES
-                && self.unswept >= self.ledger.streams.lock().capacity() * SWEEP_BYTES_PER_STREAM
+                && self.unswept
+                    >= (self.ledger.streams.lock().capacity() * SWEEP_BYTES_PER_STREAM).min(4 << 20)
         {
             self.ledger.sweep(now);
             (self.last_sweep, self.unswept) = (now, 0);

@@ -2,31 +2,33 @@
 
 use std::{
     collections::VecDeque,
+    mem,
     pin::Pin,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     task::{Context, Poll, Waker, ready},
-    time::Duration,
 };
 
 use bytes::{Bytes, BytesMut};
 use futures::task::AtomicWaker;
 use h2::RecvStream;
+use http::HeaderMap;
 use http_body::Frame;
 use parking_lot::Mutex;
+use spokewire_proto::http2::MAX_ANSWER_HEADER_BYTES;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::budget::{Ledger, Owner};
 use crate::body::{self, Body, BoxError};
 
-/// A reader that has taken nothing for this long has stalled.
-const STALL: Duration = Duration::from_millis(200);
 /// Chunks of this size count against the window until their last user drops them.
 const LARGE_CHUNK: usize = 8 * 1024;
 const BACKLOG_BLOCK: usize = 16 * 1024;
+/// A chunk of this size is a good part of the read buffer that it keeps alive, so it is not worth copying.
+const HUGE_CHUNK: usize = 64 * 1024;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the stream was reset because its reader stalled and the buffer budget was full")]
@@ -43,9 +45,7 @@ pub(super) struct Inflow {
 struct State {
     /// Gone once the stream has been reset.
     stream: Option<RecvStream>,
-    /// What arrived while the reader was stalled, copied out of h2. There each small frame would keep a
-    /// whole read buffer alive.
-    backlog: VecDeque<BytesMut>,
+    backlog: Backlog,
     /// The reader's, so that a sweep leaves h2 waking the same task.
     waker: Waker,
     was_read: bool,
@@ -63,7 +63,7 @@ pub(super) fn body(
 ) -> Body {
     let mut state = State {
         stream: Some(stream),
-        backlog: VecDeque::new(),
+        backlog: Backlog::default(),
         waker: Waker::noop().clone(),
         was_read: true,
         unread_since: None,
@@ -84,21 +84,15 @@ impl Inflow {
         let state = &mut *self.state.lock();
         let Some(stream) = &mut state.stream else { return 0 };
         let held = stream.flow_control().used_capacity().saturating_sub(self.returned.load(Relaxed));
-        if std::mem::take(&mut state.was_read) || held == 0 {
+        if mem::take(&mut state.was_read) || held == 0 {
             state.unread_since = None;
         }
-        if held > 0 && now - *state.unread_since.get_or_insert(now) >= STALL {
+        if held > 0 {
+            state.unread_since.get_or_insert(now);
             while let Poll::Ready(Some(Ok(chunk))) = stream.poll_data(&mut Context::from_waker(&state.waker))
             {
+                state.backlog.push(chunk);
                 self.reader.wake();
-                match state.backlog.back_mut().filter(|block| block.capacity() - block.len() >= chunk.len()) {
-                    Some(block) => block.extend_from_slice(&chunk),
-                    None => {
-                        let mut block = BytesMut::with_capacity(chunk.len().max(BACKLOG_BLOCK));
-                        block.extend_from_slice(&chunk);
-                        state.backlog.push_back(block);
-                    }
-                }
             }
         }
         held
@@ -111,7 +105,7 @@ impl Inflow {
     /// Drops what the stream holds, and says how much that was. Its reader gets an error.
     pub fn reset(&self) -> usize {
         let state = &mut *self.state.lock();
-        (state.backlog, state.unread_since, state.sender) = (VecDeque::new(), None, None);
+        (state.backlog, state.unread_since, state.sender) = (Backlog::default(), None, None);
         self.reader.wake();
         state.stream.take().map_or(0, |mut stream| stream.flow_control().used_capacity())
     }
@@ -130,6 +124,44 @@ impl State {
         }
         ended
     }
+}
+
+/// What a sweep has moved out of h2, where each small frame would keep a whole read buffer alive.
+#[derive(Default)]
+struct Backlog {
+    chunks: VecDeque<Bytes>,
+    /// Comes after those.
+    last: BytesMut,
+}
+
+impl Backlog {
+    fn is_empty(&self) -> bool {
+        self.chunks.is_empty() && self.last.is_empty()
+    }
+
+    fn push(&mut self, chunk: Bytes) {
+        if self.last.capacity() - self.last.len() < chunk.len() {
+            self.chunks.extend(Some(mem::take(&mut self.last).freeze()).filter(|last| !last.is_empty()));
+            if chunk.len() >= HUGE_CHUNK {
+                return self.chunks.push_back(chunk);
+            }
+            self.last.reserve(chunk.len().max(BACKLOG_BLOCK));
+        }
+        self.last.extend_from_slice(&chunk);
+    }
+
+    fn pop(&mut self) -> Option<Bytes> {
+        self.chunks
+            .pop_front()
+            .or_else(|| (!self.last.is_empty()).then(|| mem::take(&mut self.last).freeze()))
+    }
+}
+
+pub(super) fn check_size(headers: &HeaderMap) -> Result<(), h2::Error> {
+    // HTTP/2 counts this much for each line, beside its text.
+    const LINE: usize = 32;
+    let size: usize = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + LINE).sum();
+    if size <= MAX_ANSWER_HEADER_BYTES { Ok(()) } else { Err(h2::Reason::ENHANCE_YOUR_CALM.into()) }
 }
 
 struct Reader {
@@ -155,11 +187,15 @@ impl http_body::Body for Reader {
         if returned > 0 {
             stream.flow_control().release_capacity(returned)?;
         }
-        let chunk = match state.backlog.pop_front() {
-            Some(block) => block.freeze(),
+        let chunk = match state.backlog.pop() {
+            Some(chunk) => chunk,
             None => match ready!(stream.poll_data(cx)).transpose()? {
                 Some(chunk) => chunk,
-                None => return Poll::Ready(ready!(stream.poll_trailers(cx))?.map(Frame::trailers).map(Ok)),
+                None => {
+                    let trailers = ready!(stream.poll_trailers(cx))?;
+                    trailers.as_ref().map_or(Ok(()), check_size)?;
+                    return Poll::Ready(trailers.map(Frame::trailers).map(Ok));
+                }
             },
         };
         state.was_read = true;
@@ -185,7 +221,7 @@ impl Drop for Reader {
         if state.sender.is_some() {
             state.settle_if_ended();
         }
-        (state.stream, state.sender, state.backlog) = (None, None, VecDeque::new());
+        (state.stream, state.sender, state.backlog) = (None, None, Backlog::default());
     }
 }
 
@@ -205,5 +241,22 @@ impl Drop for Lent {
     fn drop(&mut self) {
         self.inflow.returned.fetch_add(self.chunk.len(), Relaxed);
         self.inflow.reader.wake();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backlog_keeps_the_order_and_packs_small_chunks() {
+        let sizes = [1; 20_000].into_iter().chain([HUGE_CHUNK, 3, BACKLOG_BLOCK + 1, 5]);
+        let chunks: Vec<_> =
+            sizes.enumerate().map(|(index, size)| Bytes::from(vec![index as u8; size])).collect();
+        let mut backlog = Backlog::default();
+        chunks.iter().for_each(|chunk| backlog.push(chunk.clone()));
+        let read: Vec<_> = std::iter::from_fn(|| backlog.pop()).collect();
+        assert!(read.concat() == chunks.concat());
+        assert_eq!(read.len(), 6);
     }
 }

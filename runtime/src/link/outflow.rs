@@ -10,7 +10,13 @@ use bytes::Bytes;
 use h2::{Reason, SendStream};
 use http_body::Body as _;
 
-use crate::body::{Body, BoxError};
+use crate::{
+    body::{Body, BoxError},
+    executor::end_turn,
+};
+
+/// After a chunk of this size, small requests get their turn.
+const BULK_CHUNK: usize = 64 * 1024;
 
 /// Sends `body` as fast as the other end reads. A broken body resets the stream, so that it cannot
 /// look complete.
@@ -45,7 +51,13 @@ fn poll_send(
                 return Poll::Ready(Ok(stream.send_data(chunk, true)?));
             }
             Some(Ok(chunk)) if chunk.is_empty() => {}
-            Some(Ok(chunk)) => stream.send_data(chunk, false)?,
+            Some(Ok(chunk)) => {
+                let is_bulk = chunk.len() >= BULK_CHUNK;
+                stream.send_data(chunk, false)?;
+                if is_bulk {
+                    return end_turn(cx);
+                }
+            }
             Some(Err(frame)) => {
                 stream.reserve_capacity(0);
                 return Poll::Ready(Ok(stream.send_trailers(frame.into_trailers().unwrap_or_default())?));

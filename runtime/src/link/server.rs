@@ -10,7 +10,7 @@ use http_body::Body as _;
 use spokewire_proto::http2::{self, Limits};
 
 use super::{
-    budget::{Budget, Owner},
+    budget::Budget,
     driver::{Driver, LinkError, Vigil},
     inflow, outflow,
 };
@@ -38,7 +38,12 @@ where
     let handshake = Box::pin(http2::server(limits).handshake(cork.clone()));
     let mut connection = Box::new(first_frames(handshake, &cork).await?);
     let vigil = if limits.is_authenticated() { Vigil::Listens } else { Vigil::Patient };
-    let mut driver = Driver::new(cork.clone(), budget.open_ledger(), connection.ping_pong(), vigil);
+    let mut driver = Driver::new(
+        cork.clone(),
+        budget.open_ledger(limits.is_authenticated()),
+        connection.ping_pong(),
+        vigil,
+    );
     let mut closing = pin!(closing.fuse());
     poll_fn(|cx| {
         if closing.poll_unpin(cx).is_ready() {
@@ -46,7 +51,8 @@ where
         }
         while let Poll::Ready(accepted) = connection.poll_accept(cx)? {
             let Some((request, respond)) = accepted else { return Poll::Ready(Ok::<_, LinkError>(())) };
-            let (head_only, owner) = (request.method() == Method::HEAD, Owner::of(request.headers()));
+            let (head_only, owner) =
+                (request.method() == Method::HEAD, driver.ledger.owner_of(request.headers()));
             let response = handler(request.map(|stream| inflow::body(stream, &driver.ledger, owner, None)));
             tokio::spawn(answer(Box::pin(response), respond, head_only));
         }

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::Tls;
+use crate::executor::end_turn;
 
 /// A write that would take the gathered bytes past this goes out at once, uncopied.
 const GATHER_LIMIT: usize = 48 * 1024;
@@ -62,8 +63,7 @@ impl AsyncRead for Cork {
         // A turn ends with any read that returns nothing.
         let this_turn = mem::take(&mut state.read_this_turn);
         if this_turn >= READ_PER_TURN {
-            cx.waker().wake_by_ref();
-            return Poll::Pending;
+            return end_turn(cx);
         }
         let before = buf.remaining();
         ready!(Pin::new(&mut state.io).poll_read(cx, buf))?;

@@ -96,10 +96,21 @@ impl Profile {
         credentials: Option<&Credentials>,
         alpn: &[&[u8]],
     ) -> Result<Arc<ClientConfig>, Error> {
+        self.client_config_for(None, roots, credentials, alpn)
+    }
+
+    /// With `name`, the server's certificate must have that, whichever host was dialled.
+    pub fn client_config_for(
+        &self,
+        name: Option<rustls::pki_types::ServerName<'static>>,
+        roots: &Roots,
+        credentials: Option<&Credentials>,
+        alpn: &[&[u8]],
+    ) -> Result<Arc<ClientConfig>, Error> {
         let builder = ClientConfig::builder_with_provider(self.provider(self.groups))
             .with_protocol_versions(self.versions())?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(TrustedServer(roots.clone())));
+            .with_custom_certificate_verifier(Arc::new(TrustedServer(roots.clone(), name)));
         let mut config = match credentials {
             Some(own) => {
                 builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own.primary.clone())))

@@ -80,12 +80,13 @@ impl ClientCertVerifier for AnyClient {
     proof_of_possession!();
 }
 
-/// Takes a server whose chain leads to a root, or whose own certificate is one.
+/// Takes a server whose chain leads to a root, or whose own certificate is one. It must have the second
+/// field's name, or else the name that was dialled.
 ///
 /// `openssl req -x509` marks a self-signed certificate as a CA. Go and OpenSSL accept that from a server
 /// when it is trusted as it stands, so Services use it, but webpki does not.
 #[derive(Debug)]
-pub(super) struct TrustedServer(pub Roots);
+pub(super) struct TrustedServer(pub Roots, pub Option<ServerName<'static>>);
 
 impl ServerCertVerifier for TrustedServer {
     fn verify_server_cert(
@@ -108,7 +109,7 @@ impl ServerCertVerifier for TrustedServer {
                 ALGORITHMS.all,
             )?;
         }
-        verify_server_name(&parsed, name)?;
+        verify_server_name(&parsed, self.1.as_ref().unwrap_or(name))?;
         Ok(ServerCertVerified::assertion())
     }
 

@@ -55,6 +55,11 @@ async fn a_token_works_once_and_a_new_one_replaces_the_agent() {
 
     hub.edit_spoke(&first.name, json!({"join": {"generation": 2}})).await;
     logged(&first.agent, "the hub does not know this key").await;
+    let lowered = kube::api::Patch::Merge(json!({"spec": {"join": {"generation": 1}}}));
+    assert_has(
+        hub.spokes().patch(&first.name, &Default::default(), &lowered).await.unwrap_err().to_string(),
+        "can only be raised",
+    );
     second.give_token(&hub.install.join_token(&first.name).await.must().reveal()).await;
     second.agent.ready().await.must();
     hub.connected(&first.name).await;

@@ -161,6 +161,9 @@ spec:
                     maximum: 2147483647.0
                     minimum: 0.0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: can only be raised, since raising it again to an old value would revoke nothing
+                      rule: self >= oldSelf
                   tokenLifetime:
                     default: 1d
                     description: How long a new join token can be used.

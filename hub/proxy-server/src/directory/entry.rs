@@ -58,6 +58,7 @@ pub struct Entry {
     tunnels: RwLock<Vec<Slot>>,
     changes: Arc<Changes>,
     gap_ends: Mutex<Instant>,
+    next_turn: Mutex<Instant>,
     /// A tunnel came or went, here or on another replica.
     pub rerouted: Notify,
     pub traffic: Traffic,
@@ -94,6 +95,7 @@ impl Entry {
             tunnels: RwLock::default(),
             changes,
             gap_ends: Mutex::new(gap_ends),
+            next_turn: Mutex::new(Instant::now()),
             rerouted: Notify::new(),
             traffic: Traffic::default(),
             signing_keys: SpokeKeys::default(),
@@ -121,6 +123,14 @@ impl Entry {
 
     pub fn gap_ends(&self) -> Instant {
         *self.gap_ends.lock()
+    }
+
+    /// When this spoke may next cause a call to the API server. The turn after comes `length` later.
+    pub fn take_turn(&self, length: Duration) -> Instant {
+        let mut next = self.next_turn.lock();
+        let turn = Instant::now().max(*next);
+        *next = turn + length;
+        turn
     }
 
     /// Past the limit, the oldest tunnel is cut.

@@ -16,25 +16,21 @@ use spokewire_runtime::{grpc, link, listener::Connection, logging::AUDIT, status
 use tonic::{Request, Response, Status};
 
 use super::{Admitted, patiently};
-use crate::Hub;
+use crate::{Hub, audit};
 
-const MAX_JOIN_BYTES: u32 = 16 * 1024;
-const MAX_KEYS: usize = 3;
+const MAX_JOIN_BYTES: usize = 1024;
+pub const MAX_KEYS: usize = 3;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves joins until the connection's probation ends, since a join authenticates no connection.
 pub async fn serve(hub: Arc<Hub>, connection: Connection, key: String) {
-    let server = EnrollmentServer::new(Joiner { hub: hub.clone(), key })
-        .max_decoding_message_size(MAX_JOIN_BYTES as usize);
+    if connection.probation.is_over_limit() {
+        return;
+    }
+    let server =
+        EnrollmentServer::new(Joiner { hub: hub.clone(), key }).max_decoding_message_size(MAX_JOIN_BYTES);
     let answer = |request| grpc::answer(server.clone(), request);
-    let _ = link::serve(
-        connection.io,
-        Limits::public(MAX_JOIN_BYTES),
-        &hub.budget,
-        hub.drain.begun.cancelled(),
-        answer,
-    )
-    .await;
+    let _ = link::serve(connection.io, Limits::JOIN, &hub.budget, hub.drain.begun.cancelled(), answer).await;
 }
 
 struct Joiner {
@@ -48,7 +44,9 @@ impl enrollment_server::Enrollment for Joiner {
         let JoinRequest { spoke, secret } = request.into_inner();
         let spoke: String = spoke.chars().take(64).collect();
         let outcome = self.redeem(&spoke, &secret).await;
-        tracing::info!(target: AUDIT, spoke, key = self.key, refusal = outcome.as_ref().err().map(Status::message), "join");
+        if outcome.is_ok() || audit::may_log_stranger() {
+            tracing::info!(target: AUDIT, spoke, key = self.key, refusal = outcome.as_ref().err().map(Status::message), "join");
+        }
         outcome.map(|()| Response::new(JoinReply {}))
     }
 }

@@ -29,10 +29,11 @@ use crate::{
 
 const MAX_STATUS_BYTES: usize = 256 * 1024;
 const MAX_REFUSED_SERVICES: usize = 2000;
+const MAX_PROFILE_KEYS: usize = 32;
 const FIRST_STATUS_TIMEOUT: Duration = Duration::from_secs(30);
-/// Paces an agent's messages, since each is passed to every replica and to the manager.
-const MESSAGE_INTERVAL: Duration = Duration::from_millis(50);
-/// Paces the API calls that an agent can cause.
+/// Paces an agent's statuses, since each is passed to every replica and to the manager.
+const STATUS_INTERVAL: Duration = Duration::from_millis(50);
+/// Paces the API calls that a spoke can cause.
 const ERRAND_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a retiring tunnel still takes requests, while the other replicas learn of its replacement.
 const RETIREMENT: Duration = Duration::from_secs(2);
@@ -57,7 +58,6 @@ pub struct Session<'a> {
     expires_at: Option<Instant>,
     /// A call to the API server that is under way. It yields what to tell the agent.
     errand: Option<BoxFuture<'a, Result<Option<Kind>, BoxError>>>,
-    next_errand: Instant,
     /// The errands that the last status has already caused.
     confirmed_settings: bool,
     recorded_keys: Vec<String>,
@@ -87,7 +87,6 @@ impl<'a> Session<'a> {
             retires_at: None,
             expires_at: Some(Instant::now() + FIRST_STATUS_TIMEOUT),
             errand: None,
-            next_errand: Instant::now(),
             confirmed_settings: false,
             recorded_keys: Vec::new(),
         };
@@ -96,17 +95,20 @@ impl<'a> Session<'a> {
         let mut client = AgentClient::new(Channel(link.clone())).max_decoding_message_size(MAX_STATUS_BYTES);
         let call = tokio::time::timeout(FIRST_STATUS_TIMEOUT, client.session(ReceiverStream::new(messages)));
         let mut incoming = Box::pin(call).await??.into_inner();
-        let (mut turn_to_move, mut next_message) = (pin!(hub.drain.turn_to_move().fuse()), Instant::now());
+        let mut latest = None;
+        let (mut turn_to_move, mut next_status) = (pin!(hub.drain.turn_to_move().fuse()), Instant::now());
         loop {
             let deadline = this.retires_at.or(this.expires_at);
             tokio::select! {
-                message = async { sleep_until(next_message).await; incoming.message().await } => {
-                    next_message = Instant::now() + MESSAGE_INTERVAL;
-                    match message?.ok_or("the agent ended the session")?.kind {
-                        Some(agent_message::Kind::Status(status)) => this.take_status(*status),
-                        Some(agent_message::Kind::Retire(_)) => this.retire(),
-                        None => {}
-                    }
+                // Read at once, so that an agent cannot park messages in the buffer budget.
+                message = incoming.message() => match message?.ok_or("the agent ended the session")?.kind {
+                    Some(agent_message::Kind::Status(status)) => latest = Some(status),
+                    Some(agent_message::Kind::Retire(_)) if this.retires_at.is_none() => this.retire(),
+                    _ => {}
+                },
+                () = sleep_until(next_status), if latest.is_some() => {
+                    next_status = Instant::now() + STATUS_INTERVAL;
+                    latest.take().into_iter().for_each(|status| this.take_status(*status));
                 }
                 Ok(()) = fleet.changed() => this.push_settings()?,
                 Ok(()) = record.changed() => this.push_settings()?,
@@ -115,7 +117,7 @@ impl<'a> Session<'a> {
                 () = hub.drain.tunnels.closing.cancelled(), if this.retires_at.is_none() => this.retire(),
                 () = controls.replace.notified() => this.send(Kind::Replace(Replace {}))?,
                 () = link.worn(), if this.expires_at.is_none() => this.replace_soon()?,
-                () = sleep_until(deadline.unwrap_or(next_message)), if deadline.is_some() => match this.retires_at {
+                () = sleep_until(deadline.unwrap_or(next_status)), if deadline.is_some() => match this.retires_at {
                     Some(_) => return Ok(()),
                     None => this.retire(),
                 },
@@ -144,6 +146,9 @@ impl<'a> Session<'a> {
     fn take_status(&mut self, mut status: AgentStatus) {
         status.refused_services.truncate(MAX_REFUSED_SERVICES);
         status.refused_services.shrink_to_fit();
+        // Lists of empty entries take many times more memory than they did on the wire.
+        status.keys = status.keys.drain(..).take(enrollment::MAX_KEYS + 1).collect();
+        status.effective_profile.take_if(|profile| profile.data.len() > MAX_PROFILE_KEYS);
         if self.status.replace(status).is_none() {
             self.expires_at = None;
         }
@@ -212,7 +217,7 @@ impl<'a> Session<'a> {
             }
             .boxed()
         };
-        let turn = self.next_errand;
+        let turn = admitted.entry.take_turn(ERRAND_INTERVAL);
         self.errand = Some(Box::pin(async move {
             sleep_until(turn).await;
             let _permit = ERRANDS.acquire().await?;
@@ -223,12 +228,11 @@ impl<'a> Session<'a> {
 
     fn finish_errand(&mut self, outcome: Result<Option<Kind>, BoxError>) -> Result<(), BoxError> {
         self.errand = None;
-        self.next_errand = Instant::now() + ERRAND_INTERVAL;
         match outcome {
             Ok(message) => message.map_or(Ok(()), |message| self.send(message)),
             Err(error) => {
                 tracing::debug!(spoke = self.admitted.entry.name, %error, "an errand for a tunnel failed");
-                self.next_errand += ERRAND_INTERVAL * 4;
+                self.admitted.entry.take_turn(ERRAND_INTERVAL * 4);
                 (self.confirmed_settings, self.recorded_keys) = (false, Vec::new());
                 Ok(())
             }

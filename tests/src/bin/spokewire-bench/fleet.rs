@@ -33,11 +33,7 @@ const PATIENCE: Duration = Duration::from_secs(900);
 const IDLE: Duration = Duration::from_secs(20);
 
 pub async fn run(size: usize) -> Result<()> {
-    let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
-    rustix::process::setrlimit(
-        rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current: files, maximum: files },
-    )?;
+    spokewire_runtime::process::raise_open_file_limit();
     let folder = rig::private_folder("spokewire-bench-").tempdir()?;
     let rig = Rig::start(folder.path(), Keep::Nothing).await?;
     let (cluster, ports) = (Cluster::start(&rig, "hub", &[]).await?, Ports::reserve()?);
