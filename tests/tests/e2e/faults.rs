@@ -74,6 +74,13 @@ impl Edge {
         assert_eq!(self.origin.bad_writes(), [""; 0]);
     }
 
+    /// Has buffers reach their working size on each replica, before a baseline is taken.
+    async fn warm_up(&self, hub: &Hub) {
+        for replica in hub.replicas() {
+            self.assert_served(&self.via(&replica)).await;
+        }
+    }
+
     async fn origin_serves(&self, requests: usize) {
         eventually(&format!("the origin serves {requests} requests"), async || {
             ensure!(self.origin.open() == requests, "it serves {}", self.origin.open());

@@ -80,9 +80,10 @@ async fn two_thousand_stalled_downloads_stay_within_the_budget_and_cost_no_other
         reaches(replica, "spokewire_buffered_bytes", ..=(BUDGET_MIB << 20) as f64).await;
     }
     let during = measure().await;
-    println!("before: {before:?}\nduring: {during:?}");
-    for (before, during) in before.iter().zip(&during[..2]) {
-        assert!(during.memory_mib <= before.memory_mib + 3 * BUDGET_MIB, "from {before} to {during}");
+    // The agent's memory follows its connections to the API server, one for each download.
+    let allowances = [3 * BUDGET_MIB, 3 * BUDGET_MIB, 64 + during[2].descriptors / 4];
+    for ((before, during), allowance) in before.iter().zip(during).zip(allowances) {
+        assert!(during.memory_mib <= before.memory_mib + allowance, "from {before} to {during}");
     }
     for (body, pattern) in paused {
         pattern.expect_body(body).await.must();
@@ -122,6 +123,7 @@ async fn a_stalled_stream_of_tiny_writes_leaves_the_tunnel_up() {
 async fn uploads_that_the_server_does_not_read_hold_up_nothing_and_end_with_their_caller() {
     let hub = Hub::shared().await;
     let edge = Edge::start(hub).await;
+    edge.warm_up(hub).await;
     let before = Footprint::of(&edge.spoke.agent).await.must();
     let mut uploads = Vec::new();
     for replica in hub.replicas() {
@@ -151,6 +153,7 @@ async fn a_hundred_thousand_cancelled_requests_leave_the_tunnel_up_and_nothing_b
     let hub = pinned_hub(2, &[]).await;
     let (edge, replicas) = (Edge::start(&hub).await, hub.replicas());
     let processes = [&replicas[0].component, &replicas[1].component, &edge.spoke.agent];
+    edge.warm_up(&hub).await;
     let before = join_all(processes.map(async |process| Footprint::of(process).await.must())).await;
     let mut session = edge.via(&replicas[1]).echo(&edge.name).await.must();
     let connections = join_all(replicas.iter().map(|replica| Narrow::connect(&edge, replica))).await;
@@ -179,9 +182,7 @@ async fn a_hundred_thousand_cancelled_requests_leave_the_tunnel_up_and_nothing_b
     drop((session, connections));
     edge.origin_serves(0).await;
     assert_eq!(sum_of(&replicas[0], CONNECTS).await.must(), 1.0);
-    println!(
-        "reached the agent: {:?}",
-        sum_of(&edge.spoke.agent, "spokewire_agent_upstream_errors_total").await
-    );
+    // They did cross the tunnel, and far more of them than h2 allows by default.
+    reaches(&edge.spoke.agent, "spokewire_agent_upstream_errors_total", 5000.0..).await;
     join_all(before.into_iter().zip(processes).map(|(before, process)| before.regained_by(process))).await;
 }

@@ -145,6 +145,7 @@ async fn a_misbehaving_agent_harms_no_other_spoke_and_nothing_of_it_outlasts_its
     let (bystander, replicas) = (Edge::start(&hub).await, hub.replicas());
     // It shares the link between the replicas with the rogue, and would end with that or with the tunnel.
     let mut session = bystander.via(&replicas[1]).echo(&bystander.name).await.must();
+    bystander.warm_up(&hub).await;
     let before = join_all(replicas.iter().map(async |replica| Footprint::of(replica).await.must())).await;
     let (load, rogue) = (bystander.load().await, Rogue::join(&hub).await.must());
     let name = &rogue.token.spoke;
