@@ -149,7 +149,7 @@ async fn uploads_that_the_server_does_not_read_hold_up_nothing_and_end_with_thei
 
 #[tokio::test]
 async fn a_hundred_thousand_cancelled_requests_leave_the_tunnel_up_and_nothing_behind() {
-    const BATCH: usize = 200;
+    const BATCH: usize = 400;
     let hub = pinned_hub(2, &[]).await;
     let (edge, replicas) = (Edge::start(&hub).await, hub.replicas());
     let processes = [&replicas[0].component, &replicas[1].component, &edge.spoke.agent];
