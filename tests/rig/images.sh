@@ -40,6 +40,8 @@ build_offline() {
     cp -a /etc/alternatives /etc/ld.so.cache "$root/etc"
     cp /etc/ssl/certs/ca-certificates.crt "$root/etc/ssl/certs"
     cargo vendor --quiet --locked "$CACHE/crates" >/dev/null
+    # Vendoring renews every file's time, which would rebuild the C libraries and all above them.
+    find "$CACHE/crates" -exec touch --date 2000-01-01 {} +
     printf '%s\n' 'source.crates-io.replace-with = "locked"' 'source.locked.directory = "/crates"' \
         >"$root/.cargo/config.toml"
     image_from_folder builder "$root" 'ENV PATH=/toolchain/bin:/usr/bin'
