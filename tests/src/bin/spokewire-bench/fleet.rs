@@ -33,7 +33,6 @@ const PATIENCE: Duration = Duration::from_secs(900);
 const IDLE: Duration = Duration::from_secs(20);
 
 pub async fn run(size: usize) -> Result<()> {
-    spokewire_runtime::process::raise_open_file_limit();
     let folder = rig::private_folder("spokewire-bench-").tempdir()?;
     let rig = Rig::start(folder.path(), Keep::Nothing).await?;
     let (cluster, ports) = (Cluster::start(&rig, "hub", &[]).await?, Ports::reserve()?);

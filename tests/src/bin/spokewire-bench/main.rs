@@ -65,6 +65,7 @@ async fn main() -> Result<()> {
 }
 
 async fn run(options: Options) -> Result<()> {
+    spokewire_runtime::process::raise_open_file_limit();
     if let Some(size) = options.fleet {
         return fleet::run(size.get()).await;
     }
@@ -73,7 +74,7 @@ async fn run(options: Options) -> Result<()> {
         stand.routes.iter().try_for_each(|route| output::line(format_args!("{route:?}")))?;
         return std::future::pending().await;
     }
-    let mut report = Report::new(&stand)?;
+    let mut report = Report::new(&stand).await?;
     for scenario in SCENARIOS
         .iter()
         .filter(|it| options.scenarios.is_empty() || options.scenarios.iter().any(|name| name == it.name))

@@ -6,17 +6,28 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::{
+    load,
     scenario::{Figure, Sample, Scenario},
     stand::{Setup, Stand, Way},
-    usage,
 };
+
+const WATCHES: usize = 1000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    /// Each way's proxies before any load, in MiB.
-    idle_memory: Vec<(Way, Vec<f64>)>,
+    memory: Vec<Memory>,
     pub rows: Vec<Row>,
+}
+
+/// Of each of a way's proxies.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Memory {
+    way: Way,
+    idle_mib: Vec<f64>,
+    /// For each response that stays open and quiet.
+    watch_kib: Vec<f64>,
 }
 
 #[derive(Serialize)]
@@ -41,12 +52,17 @@ struct Cell {
 }
 
 impl Report {
-    pub fn new(stand: &Stand) -> Result<Self> {
-        let proxied = stand.routes.iter().filter(|route| route.setup == Setup::Api && !route.pids.is_empty());
-        let memory = |pids: &[u32]| pids.iter().map(|&pid| usage::resident_mib(pid)).collect::<Result<_>>();
-        let idle_memory =
-            proxied.map(|route| Ok((route.way, memory(&route.pids)?))).collect::<Result<_>>()?;
-        Ok(Self { idle_memory, rows: Vec::new() })
+    /// Memory is measured first, because an allocator keeps some of what any load has used.
+    pub async fn new(stand: &Stand) -> Result<Self> {
+        let mut memory = Vec::new();
+        for route in stand.routes.iter().filter(|route| route.setup == Setup::Api && !route.pids.is_empty()) {
+            let idle_mib = route.resident_mib()?;
+            let _watches = load::stop_readers(stand, route, "/watch", WATCHES).await?;
+            let grown = route.resident_mib()?.into_iter().zip(&idle_mib).map(|(now, idle)| now - idle);
+            let watch_kib = grown.map(|mib| mib * 1024.0 / WATCHES as f64).collect();
+            memory.push(Memory { way: route.way, idle_mib, watch_kib });
+        }
+        Ok(Self { memory, rows: Vec::new() })
     }
 }
 
@@ -85,7 +101,7 @@ fn number(value: f64) -> String {
     format!("{value:.*}", (2.0 - value.log10().floor()).clamp(0.0, 3.0) as usize)
 }
 
-fn mebibytes(values: &[f64]) -> String {
+fn summands(values: &[f64]) -> String {
     values.iter().map(|value| format!("{value:.0}")).collect::<Vec<_>>().join(" + ")
 }
 
@@ -106,7 +122,7 @@ impl fmt::Display for Report {
             let (direct, haproxy, own) =
                 (row.cell(Way::Direct)?, row.cell(Way::Haproxy)?, row.cell(Way::Spokewire)?);
             let unit = serde_json::to_value(row.unit).map_err(|_| fmt::Error)?;
-            let (ratio, memory) = (own.median / haproxy.median, mebibytes(&own.memory));
+            let (ratio, memory) = (own.median / haproxy.median, summands(&own.memory));
             write!(
                 f,
                 "| {} | {} | {direct} | {haproxy} | {own} ",
@@ -126,7 +142,7 @@ impl fmt::Display for Report {
         }
         for (row, peer) in with_peer {
             let own = row.cell(Way::Spokewire)?;
-            let (ratio, memory) = (own.median / peer.median, mebibytes(&peer.memory));
+            let (ratio, memory) = (own.median / peer.median, summands(&peer.memory));
             writeln!(
                 f,
                 "| {} | {peer} | {own} | **{ratio:.2}** | {} | {memory} |",
@@ -134,9 +150,22 @@ impl fmt::Display for Report {
                 row.cpu(peer)
             )?;
         }
-        writeln!(f)?;
-        self.idle_memory
-            .iter()
-            .try_for_each(|(way, memory)| writeln!(f, "Idle memory of {way:?}: {} MiB", mebibytes(memory)))
+        writeln!(
+            f,
+            "
+| memory | idle, MiB | each of {WATCHES} open watches, KiB |
+|---|--:|--:|"
+        )?;
+        for Memory { way, idle_mib, watch_kib } in &self.memory {
+            let way = serde_json::to_value(way).map_err(|_| fmt::Error)?;
+            writeln!(
+                f,
+                "| {} | {} | {} |",
+                way.as_str().unwrap_or_default(),
+                summands(idle_mib),
+                summands(watch_kib)
+            )?;
+        }
+        Ok(())
     }
 }

@@ -168,7 +168,7 @@ impl Scenario {
                 } else {
                     outcome.requests / 1e6
                 },
-            memory: route.pids.iter().map(|&pid| usage::resident_mib(pid)).collect::<Result<_>>()?,
+            memory: route.resident_mib()?,
         })
     }
 }

@@ -78,7 +78,10 @@ impl<'a> Servers<'a> {
               client_max_body_size 0; client_body_buffer_size 256k;
               ssl_certificate {pem}; ssl_certificate_key {pem};
               ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites {SUITE};
-              server {{ listen {tls} ssl http2; listen {plain}; root {root}; location /upload/ {{ dav_methods PUT; }} }}
+              server {{ listen {tls} ssl http2; listen {plain}; root {root};
+                location /upload/ {{ dav_methods PUT; }}
+                location /watch {{ alias {root}/1MiB; limit_rate_after 2k; limit_rate 1; }}
+              }}
             }}"
         );
         self.start("nginx", "nginx", &["-e", "stderr", "-c"], &config, [tls, plain]).await

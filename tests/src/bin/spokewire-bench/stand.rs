@@ -25,6 +25,7 @@ use crate::{
     delay,
     load::WRK_SCRIPT,
     servers::{Server, Servers},
+    usage,
 };
 
 const SPOKE: &str = "bench";
@@ -64,6 +65,12 @@ pub struct Route {
     pub token: String,
     /// Its proxies, from the caller's side to nginx's.
     pub pids: Vec<u32>,
+}
+
+impl Route {
+    pub fn resident_mib(&self) -> Result<Vec<f64>> {
+        self.pids.iter().map(|&pid| usage::resident_mib(pid)).collect()
+    }
 }
 
 pub struct Stand {
