@@ -4,6 +4,8 @@ CHARTS := deploy/charts
 # Features are unified over the packages that a command names. Naming all of them every time keeps one
 # command from rebuilding another's dependencies.
 ALL := --locked --workspace
+# The end-to-end tests mostly wait, so two cores can run four. Each takes an API server, so more only crowd.
+export RUST_TEST_THREADS ?= 4
 
 .PHONY: help build build-tests demo test test-browser test-pods images bench chaos generate lint
 
@@ -34,8 +36,8 @@ test-pods: ## Build the images and test them on real pods; see tests/rig/README.
 images: ## Build both images; REGISTRY, TAG and ENGINE override the defaults
 	deploy/build-images
 
-bench: ## Measure a release build beside direct access and an HAProxy chain
-	$(CARGO) build $(ALL) --release
+bench: ## Measure a release build beside direct access and an HAProxy chain; see docs/performance.md
+	$(CARGO) build $(ALL) --release $(addprefix --bin spokewire,-hub -agent -bench) --bin spokewire
 	$(BIN)/release/spokewire-bench $(ARGS)
 
 chaos: build-tests ## Break a hub and its spokes at random under load; ARGS="--duration 30m --seed N"
