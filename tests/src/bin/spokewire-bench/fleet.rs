@@ -26,7 +26,10 @@ use spokewire_runtime::tls::{Credentials, PROFILE_CONFIG_MAP, Roots};
 use spokewire_tests::Caller;
 
 use self::agent::Swarm;
-use crate::{stand::pid, usage};
+use crate::{
+    stand::{gateway_ca, pid},
+    usage,
+};
 
 const PATIENCE: Duration = Duration::from_secs(900);
 /// Two pings on every tunnel.
@@ -44,7 +47,7 @@ pub async fn run(size: usize) -> Result<()> {
     replica.restart().await?;
     let configurations = Api::<ProxyConfiguration>::all(cluster.connect()?);
     let status = async || configurations.get(names::CONFIGURATION).await?.status.context("no status");
-    let ca_pem = status().await?.gateway_ca.context("the gateway has no CA")?;
+    let ca_pem = gateway_ca(&cluster).await?;
     let token = cluster.account_token(names::HUB_NAMESPACE, "spokewire-metrics").await?;
     let row = |what: &str, figure: String| output::line(format_args!("| {what} | {figure} |"));
     let seconds = |since: Instant| format!("{:.2} s", since.elapsed().as_secs_f64());

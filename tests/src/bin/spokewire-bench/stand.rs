@@ -16,6 +16,7 @@ use spokewire_api::{ProxyConfiguration, names, spoke::CONNECTED};
 use spokewire_cli::{
     output::note,
     rig::{self, Agent, Authority, Cluster, Component, Hub, Keep, Ports, Process, ProxyServer, Rig},
+    wait::{self, Poll},
 };
 use spokewire_runtime::tls::{Credentials, Profile, Roots};
 use tempfile::TempDir;
@@ -94,6 +95,17 @@ struct Site {
 
 pub fn pid(process: &Process) -> Result<u32> {
     process.pid().with_context(|| format!("{} is not running", process.name))
+}
+
+pub async fn gateway_ca(cluster: &Cluster) -> Result<String> {
+    let configurations = Api::<ProxyConfiguration>::all(cluster.connect()?);
+    wait::until("the gateway's CA", rig::PATIENCE, || async {
+        let status = configurations.get(names::CONFIGURATION).await?.status;
+        Ok(status
+            .and_then(|it| it.gateway_ca)
+            .map_or(Poll::Pending("it is not in the status".into()), Poll::Done))
+    })
+    .await
 }
 
 impl Stand {
@@ -260,9 +272,7 @@ impl Site {
         ]);
         agent.restart().await?;
         hub.spoke_is(SPOKE, CONNECTED, true).await?;
-        let status =
-            Api::<ProxyConfiguration>::all(cluster.connect()?).get(names::CONFIGURATION).await?.status;
-        let ca_pem = status.and_then(|status| status.gateway_ca).context("the gateway has no CA")?;
+        let ca_pem = gateway_ca(&cluster).await?;
         Ok(Self {
             token: cluster.account_token("default", "caller").await?,
             hub,
