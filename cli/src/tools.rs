@@ -29,6 +29,8 @@ pub enum Tool {
     Nginx,
     /// With the `kubernetes` package.
     Python,
+    /// Installs the two above where there is no conda, since neither has an official build.
+    Micromamba,
 }
 
 impl Tool {
@@ -43,6 +45,7 @@ impl Tool {
             Self::Grpcurl => "grpcurl",
             Self::Nginx => "nginx",
             Self::Python => "python3",
+            Self::Micromamba => "micromamba",
         }
     }
 
@@ -56,6 +59,7 @@ impl Tool {
             Self::Grpcurl => "grpcurl",
             Self::Nginx => "nginx",
             Self::Python => "python-kubernetes",
+            Self::Micromamba => "micromamba",
         }
     }
 
@@ -92,13 +96,23 @@ impl Tool {
         Ok(program)
     }
 
+    fn conda(self) -> Result<Option<PathBuf>> {
+        match ["micromamba", "mamba", "conda"].into_iter().find_map(on_path) {
+            None if matches!(self, Self::Nginx | Self::Python) => {
+                let installer = Self::Micromamba;
+                installer.cached(&cache_folder()?.join("tools"), |prefix| installer.install(prefix)).map(Some)
+            }
+            found => Ok(found),
+        }
+    }
+
     fn install(self, prefix: &Path) -> Result<()> {
         let program = prefix.join("bin").join(self.name());
         let packaged = if self == Self::Promtool {
             // conda-forge's Prometheus comes without it.
             on_path("apt-get").map(|_| debian::install(&["promtool", "prometheus"], &program))
         } else {
-            ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).map(|conda| {
+            self.conda()?.map(|conda| {
                 let mut create = Command::new(conda);
                 create.args([
                     "create",

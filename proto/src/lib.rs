@@ -1,8 +1,8 @@
 //! The wire contract between the hub and its agents. It changes only by addition.
 
+mod codec;
 #[cfg(test)]
 mod fuzz;
-mod codec;
 pub mod handshake;
 pub mod http2;
 pub mod stream;

@@ -1,5 +1,4 @@
 //! What the hub and the agent both run on.
-pub mod tls;
 pub mod body;
 pub mod changes;
 pub mod drain;
@@ -10,15 +9,16 @@ mod fuzz;
 pub mod grpc;
 pub mod link;
 pub mod listener;
-pub mod net;
-pub mod status;
 pub mod logging;
 pub mod metrics;
+pub mod net;
+pub mod peers;
 pub mod probes;
 pub mod process;
 pub mod readiness;
 pub mod review;
 pub mod shutdown;
+pub mod status;
+pub mod tls;
 pub mod watch;
 pub mod websocket;
-pub mod peers;

@@ -11,6 +11,7 @@ const KUBERNETES: &str = "v1.34.3";
 const ETCD: &str = "v3.6.5";
 const HELM: &str = "v3.19.0";
 const GRPCURL: &str = "1.9.3";
+const MICROMAMBA: &str = "2.9.0-0";
 const PROMETHEUS: &str = "3.5.0";
 
 pub struct Release {
@@ -53,8 +54,18 @@ impl Release {
                 checksums: "sha256sums.txt".to_owned(),
                 member: Some(format!("prometheus-{PROMETHEUS}.{os}-{arch}/{name}")),
             },
-            Tool::Nginx => bail!("install nginx, or micromamba"),
-            Tool::Python => bail!("install Python's package `kubernetes`, or micromamba"),
+            Tool::Nginx => bail!("nginx has no official build to download"),
+            Tool::Python => bail!("Python with its package `kubernetes` has no official build to download"),
+            Tool::Micromamba => {
+                let file = format!("micromamba-{os}-{arch}")
+                    .replace("amd64", "64")
+                    .replace("linux-arm64", "linux-aarch64")
+                    .replace("darwin", "osx");
+                let folder = format!(
+                    "https://github.com/mamba-org/micromamba-releases/releases/download/{MICROMAMBA}"
+                );
+                Self { folder, checksums: format!("{file}.sha256"), file, member: None }
+            }
             Tool::Grpcurl => Self {
                 folder: format!("https://github.com/fullstorydev/grpcurl/releases/download/v{GRPCURL}"),
                 file: format!("grpcurl_{GRPCURL}_{os}_{arch}.tar.gz")

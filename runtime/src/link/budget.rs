@@ -1,7 +1,7 @@
 //! Bounds the memory that slow readers hold.
 //!
 //! Streams get a wide window while there is room, and a narrower one as a link or the process fills
-//! up. Past the limit, the heaviest spoke on the heaviest spoke loses its longest-stalled streams.
+//! up. Past the limit, the heaviest spoke loses its longest-stalled streams.
 
 use std::{
     collections::HashMap,

@@ -174,3 +174,13 @@ fn no_two_questions_share_a_key() {
         users.iter().flat_map(|user| accesses.map(|access| access.key(user))).collect();
     assert_eq!(keys.len(), users.len() * accesses.len());
 }
+
+#[test]
+fn an_access_review_carries_the_whole_identity() {
+    let extra = BTreeMap::from([("scopes".to_owned(), vec!["read".to_owned()])]);
+    let user = User::new("ada".into(), "42".into(), vec!["ops".into()], extra);
+    let spec = serde_json::to_value(Access::Path { verb: "get", path: "/metrics" }.spec(&user)).unwrap();
+    let asked = serde_json::json!({"verb": "get", "path": "/metrics"});
+    let whole = serde_json::json!({"user": "ada", "uid": "42", "groups": ["ops"], "extra": {"scopes": ["read"]}, "nonResourceAttributes": asked});
+    assert_eq!(spec, whole);
+}

@@ -76,6 +76,15 @@ async fn it_serves_a_fleet_does_what_it_suggests_and_stops_on_sigint() {
     assert_has(&output, "2 of 2 connected");
     assert_has(&output, "Hello from spoke-1");
 
+    let mut dashboard = Run::spokewire("dashboard").kubeconfig(folder.join("hub.kubeconfig")).spawn();
+    let url = dashboard.line_with("http://127.0.0.1:").await;
+    let (origin, secret) = url.split_once("/#").unwrap();
+    let fetch = format!("--fail --silent --noproxy 127.0.0.1 --oauth2-bearer {secret} {origin}/api/fleet");
+    let data = Run::new("curl", &fetch).ok().await;
+    for spoke in ["spoke-1", "spoke-2"] {
+        assert_has(&data, format!(r#""name":"{spoke}""#));
+    }
+
     demo.signal(Signal::INT);
     assert!(demo.exited(Duration::from_secs(30)).await.success(), "{}", demo.stderr());
     assert_all_stopped(&group, &folder).await;

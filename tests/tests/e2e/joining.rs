@@ -258,3 +258,19 @@ async fn deleting_a_spoke_ends_its_watches_and_its_key_stays_refused() {
     logged(&reused.agent, "is not valid").await;
     caller.get(&spoke.path("/version")).await.refusal(503);
 }
+
+#[tokio::test]
+async fn the_token_can_arrive_later_in_a_secret_of_the_users() {
+    let hub = Hub::shared().await;
+    let spoke =
+        hub.spoke().values(json!({"joinToken": "", "existingJoinSecret": "delivered"})).install().await;
+    spoke.agent.start().must();
+    logged(&spoke.agent, "there is no join token").await;
+    let metadata = json!({"name": "delivered", "namespace": spoke.namespace});
+    let data = json!({"token": spoke.token.reveal() + "\n"});
+    spoke
+        .cluster
+        .apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}))
+        .await;
+    hub.connected(&spoke.name).await;
+}

@@ -73,6 +73,7 @@ async fn curl_connects_to_the_api_server_and_to_a_service() {
         }
         let upload = curl("--data-binary @- http://web.shop.shop:80/").stdin(vec![b'x'; 3_000_000]);
         assert_eq!(upload.json().await["length"], 3_000_000);
+        logged(&replica, r#""verb":"CONNECT","path":"web.shop.shop:80","status":200"#).await;
     }
 }
 

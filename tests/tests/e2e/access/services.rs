@@ -191,3 +191,24 @@ async fn a_redirect_stays_with_the_service() {
         assert_has(redirect(to).await.refusal(502), "redirect");
     }
 }
+
+#[tokio::test]
+async fn a_service_that_never_answers_a_dial_delays_only_its_own_callers() {
+    let (hub, cluster) = tokio::join!(Hub::shared(), Cluster::east());
+    let (silent, name) = (tokio::net::TcpListener::bind("127.0.0.1:0").await.must(), unique("silent"));
+    cluster.apply(super::shop::service("default", &name, &[("main", 443)])).await;
+    let spoke = hub
+        .spoke()
+        .arg(super::shop::resolve("default", &name, 443, silent.local_addr().must()))
+        .spec(json!({"exposedServices": [{"namespace": "default", "service": name}]}))
+        .values(json!({"allowedServices": ["*"]}))
+        .start()
+        .await;
+    let caller = hub.caller(&hub.admin_of(&[&spoke]).await);
+    let (own_caller, path) = (caller.clone(), spoke.path(&super::shop::proxy_path("default", &name)));
+    let hanging = tokio::spawn(async move { own_caller.get(&path).await });
+    let _unanswered = silent.accept().await.must();
+    assert_eq!(caller.get(&spoke.path("/version")).await.status, 200);
+    assert!(!hanging.is_finished());
+    assert_has(hanging.await.must().refusal(502), "could not connect");
+}

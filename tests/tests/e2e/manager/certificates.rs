@@ -109,6 +109,11 @@ async fn a_users_secret_is_served_and_a_bad_one_changes_nothing() {
     assert_eq!(hub.published_ca().await, authority.pem());
     let caller = Caller::new(hub.gateway.address, &authority.pem());
     eventually("it is served", async || caller.tls(&[]).await).await;
+    hub.configure(json!({"certificates": {"metrics": {"secretName": "own"}}})).await;
+    for port in [&hub.replica(0).metrics.address, &hub.manager(0).metrics.address] {
+        eventually("it is served for metrics", async || caller.via(*port).tls(&[]).await).await;
+    }
+    hub.configure(json!({"certificates": {"metrics": null}})).await;
 
     give(&other.certificate, &good.key).await;
     assert_has(
