@@ -37,8 +37,9 @@ use crate::{
 const WRITE_LIMIT: usize = 320 * 1024;
 
 /// Otherwise the kernel queues megabytes: a small reply waits behind them, and a stopped reader keeps them.
+/// Below two whole frames, downloads slow down.
 #[cfg(target_os = "linux")]
-const UNSENT_LIMIT: u32 = 128 * 1024;
+const UNSENT_LIMIT: u32 = 512 * 1024;
 
 pub trait Io: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
